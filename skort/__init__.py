@@ -1,0 +1,9 @@
+"""scikit-learn estimators that train on ONNX Runtime."""
+
+from skort import ops
+from skort._version import __version__
+
+__all__ = [
+    "__version__",
+    "ops",
+]

@@ -1,0 +1,1 @@
+"""Models on their way between scikit-learn, skort and ONNX."""

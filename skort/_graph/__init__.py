@@ -1,0 +1,1 @@
+"""Building and editing ONNX graphs, held as expressions of symbolic tensors."""

@@ -1,0 +1,1 @@
+"""Losses, penalties, update rules and schedules: formulas that emit a few nodes."""

@@ -1,0 +1,1 @@
+"""Sessions, threads and devices: the only layer that imports onnxruntime."""

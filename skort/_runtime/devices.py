@@ -1,0 +1,63 @@
+"""Where a session runs and where its values live."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skort._runtime.library import ort
+
+_CUDA = "CUDAExecutionProvider"
+_CPU = "CPUExecutionProvider"
+
+
+class Device(NamedTuple):
+    kind: str = "cpu"
+    number: int = 0
+
+    def __str__(self) -> str:
+        return "cpu" if self.kind == "cpu" else f"{self.kind}:{self.number}"
+
+    @property
+    def provider(self) -> str:
+        return _CPU if self.kind == "cpu" else _CUDA
+
+    @property
+    def providers(self) -> list[Any]:
+        """What a session is asked for. The CPU does a GPU's shape arithmetic."""
+        if self.kind == "cpu":
+            return [_CPU]
+        return [(_CUDA, {"device_id": self.number}), _CPU]
+
+    def put(self, array: np.ndarray) -> Any:
+        """Return an OrtValue on this device. On the CPU it shares the array's memory."""
+        array = np.asarray(array, order="C")
+        return ort.OrtValue.ortvalue_from_numpy(array, self.kind, self.number)
+
+
+CPU = Device()
+
+
+class DeviceUnavailableError(RuntimeError):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+
+    def __str__(self) -> str:
+        return (
+            f"device='{self.args[0]}' needs onnxruntime's {_CUDA} and that GPU, but "
+            "the provider is missing or cannot start (this build has "
+            f"{', '.join(ort.get_available_providers())}). Replace onnxruntime with "
+            "onnxruntime-gpu, or use device='cpu'."
+        )
+
+
+@cache
+def parse_device(name: str) -> Device:
+    if name == "cpu":
+        return CPU
+    if match := re.fullmatch(r"cuda(?::(\d+))?", name):
+        return Device("cuda", int(match[1] or 0))
+    raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N'. Got {name!r}.")

@@ -1,0 +1,135 @@
+"""An onnxruntime session that survives fork and explains its failures."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from skort._runtime.devices import CPU, Device, DeviceUnavailableError
+from skort._runtime.errors import explain
+from skort._runtime.library import ort, warn_of_mixed_builds
+
+#: How many programs of each kind stay cached, with their sessions.
+CACHE_SIZE = 32
+
+_FATAL_ONLY = 4
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+_profile: ContextVar[tuple[str, dict[Session, Any]] | None] = ContextVar(
+    "profile", default=None
+)
+
+
+class Session:
+    """Runs one model. Feeds are native-endian numpy arrays or OrtValues."""
+
+    def __init__(
+        self, model: onnx.ModelProto, n_threads: int = 1, device: Device = CPU
+    ) -> None:
+        warn_of_mixed_builds()
+        self.device = device
+        self.n_threads = n_threads
+        self.outputs = [output.name for output in model.graph.output]
+        self._model = model.SerializeToString()
+        self._session = self._open()
+        _sessions.add(self)
+
+    def run(
+        self, feeds: Mapping[str, Any], outputs: Sequence[str] | None = None
+    ) -> list[np.ndarray]:
+        """Return `outputs`, by default all of them, as numpy arrays."""
+        session = self._current()
+        try:
+            return session.run(outputs or self.outputs, feeds)
+        except Exception as error:
+            raise explain(error) from None
+
+    def run_on_device(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """Return all outputs as OrtValues that stay on the session's device."""
+        session = self._current()
+        binding = session.io_binding()
+        try:
+            for name, value in feeds.items():
+                if isinstance(value, np.ndarray):
+                    binding.bind_cpu_input(name, value)
+                else:
+                    binding.bind_ortvalue_input(name, value)
+            for name in self.outputs:
+                binding.bind_output(name, *self.device)
+            session.run_with_iobinding(binding)
+        except Exception as error:
+            raise explain(error) from None
+        return binding.get_outputs()
+
+    def _current(self) -> Any:
+        if (profile := _profile.get()) is not None:
+            folder, opened = profile
+            if self not in opened:
+                opened[self] = self._open(os.path.join(folder, str(len(opened))))
+            return opened[self]
+        if self._session is None:
+            self._session = self._open()
+        return self._session
+
+    def _open(self, profile_prefix: str = "") -> Any:
+        if self.device.provider not in ort.get_available_providers():
+            raise DeviceUnavailableError(self.device)
+        options = ort.SessionOptions()
+        # Left to itself, onnxruntime ignores OMP_NUM_THREADS and CPU quotas.
+        options.intra_op_num_threads = self.n_threads
+        options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.log_severity_level = _FATAL_ONLY
+        if profile_prefix:
+            options.enable_profiling = True
+            options.profile_file_prefix = profile_prefix
+        try:
+            session = ort.InferenceSession(
+                self._model, options, self.device.providers, enable_fallback=0
+            )
+        except Exception as error:
+            if self.device != CPU and "CUDA" in str(error):
+                raise DeviceUnavailableError(self.device) from None
+            raise explain(error) from None
+        session.disable_fallback()
+        if self.device.provider not in session.get_providers():
+            raise DeviceUnavailableError(self.device)
+        return session
+
+
+@contextmanager
+def profiling() -> Iterator[list[dict[str, Any]]]:
+    """Profile this thread's runs. The list holds the events once the block ends."""
+    events: list[dict[str, Any]] = []
+    opened: dict[Session, Any] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        token = _profile.set((folder, opened))
+        try:
+            yield events
+        finally:
+            _profile.reset(token)
+            for session in opened.values():
+                events += json.loads(Path(session.end_profiling()).read_text())
+
+
+def _abandon_inherited_sessions() -> None:
+    # A child of fork has none of a session's threads, and freeing the session would
+    # wait for them forever. The extra reference outlives even interpreter shutdown.
+    for session in _sessions:
+        if session.n_threads > 1 and session._session is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(session._session))
+            session._session = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_inherited_sessions)

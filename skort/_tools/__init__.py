@@ -1,0 +1,1 @@
+"""Public functions that work on graphs and on estimators."""

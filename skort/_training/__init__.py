@@ -1,0 +1,1 @@
+"""Composing a step and a loop, and feeding them batches."""
