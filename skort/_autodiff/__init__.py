@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation: from a graph to the graph of its gradients."""

@@ -1,0 +1,31 @@
+"""The table of gradient rules.
+
+A rule is called as ``rule(g, out, *inputs, **attributes)``. `g` is the gradient of the
+node's output `out` and has its shape. The rule returns the gradient of each input, in
+that input's shape; None, or a shorter list, stands for inputs that have none. For an
+operator with several outputs `g` and `out` are tuples, with None for a missing
+gradient. A gradient that nobody asked for is never written out, so it costs nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from skort._graph.tensor import Tensor
+
+Gradients = Sequence[Tensor | None]
+Rule = Callable[..., Gradients]
+_R = TypeVar("_R", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(*op_types: str) -> Callable[[_R], _R]:
+    """Register the decorated function as the rule of these operators."""
+
+    def register(function: _R) -> _R:
+        RULES.update(dict.fromkeys(op_types, function))
+        return function
+
+    return register
