@@ -1,0 +1,156 @@
+"""The methods that let skl2onnx convert an estimator with nothing registered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import compose, helper, version_converter
+from sklearn.utils.validation import check_is_fitted
+
+from skort._graph.serialize import to_model
+from skort._graph.tensor import ROWS, Tensor, op, placeholder
+
+
+class SklearnOnnxMixin:
+    """Makes ``skl2onnx.to_onnx`` work on an estimator that defines `_inference`."""
+
+    def onnx_parser(self) -> Callable[..., list[Any]]:
+        """Return the function that declares the outputs. Called by skl2onnx.
+
+        Returns
+        -------
+        parser : callable
+            Takes skl2onnx's scope and input variables.
+        """
+        return partial(_parse, self)
+
+    def onnx_shape_calculator(self) -> Callable[[Any], None]:
+        """Return the function that sets the outputs' types. Called by skl2onnx.
+
+        Returns
+        -------
+        shape_calculator : callable
+            Takes skl2onnx's operator.
+        """
+        return partial(_set_output_types, self)
+
+    def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
+        """Return the function that writes the nodes. Called by skl2onnx.
+
+        Returns
+        -------
+        converter : callable
+            Takes skl2onnx's scope, operator and container.
+        """
+        return partial(_convert, self)
+
+
+def variable_type(x: Tensor) -> Any:
+    """Return skl2onnx's description of a tensor's type and shape."""
+    from skl2onnx.common.data_types import guess_data_type
+
+    result = guess_data_type(np.empty(0, x.dtype))[0][1]
+    result.shape = [size if isinstance(size, int) else None for size in x.shape]
+    return result
+
+
+def _parse(estimator: Any, scope: Any, inputs: Sequence[Any]) -> list[Any]:
+    check_is_fitted(estimator)
+    _consume_options(estimator, scope)
+    # The inputs' types are not final yet, and nor are the outputs'.
+    X = placeholder("X", np.float32, (ROWS, estimator.n_features_in_))
+    return [
+        scope.declare_local_variable(name, variable_type(output))
+        for name, output in estimator._inference(X).items()
+    ]
+
+
+def _consume_options(estimator: Any, scope: Any) -> None:
+    given = scope.options or {}
+    options = {**given.get(type(estimator), {}), **given.get(id(estimator), {})}
+    # A Pipeline asks for zipmap by default, so that one can't be refused.
+    if unknown := [key for key in options if key != "zipmap" and options[key]]:
+        raise ValueError(
+            f"{type(estimator).__name__} does not support the skl2onnx option "
+            f"{unknown[0]!r}."
+        )
+    if options:
+        # skl2onnx refuses every option of a class that is not in its registry. It
+        # finds none for this stand-in.
+        stand_in = SimpleNamespace(
+            onnx_converter=estimator.onnx_converter,
+            onnx_shape_calculator=estimator.onnx_shape_calculator,
+        )
+        scope.replace_raw_operator(estimator, stand_in, None)
+
+
+def _set_output_types(estimator: Any, operator: Any) -> None:
+    _, outputs = _trace(estimator, operator.inputs)
+    for variable, output in zip(operator.outputs, outputs.values()):
+        variable.type = variable_type(output)
+
+
+def _convert(estimator: Any, scope: Any, operator: Any, container: Any) -> None:
+    model = to_model(*_trace(estimator, operator.inputs))
+    model = _at_most_opset(model, container.target_opset_onnx, estimator)
+    prefix = scope.get_unique_variable_name(type(estimator).__name__)
+    graph = compose.add_prefix(model, f"{prefix}/").graph
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+
+    for variable, value in zip(operator.inputs, graph.input):
+        container.add_node("Identity", variable.full_name, value.name, op_version=1)
+    # The container's own method drops the content of string tensors.
+    container.initializers.extend(graph.initializer)
+    for node in graph.node:
+        container.check_white_black_list(node.op_type)
+        container.nodes.append(node)
+    container.node_domain_version_pair_sets.update(opsets.items())
+    for value, variable in zip(graph.output, operator.outputs):
+        container.add_node("Identity", value.name, variable.full_name, op_version=1)
+
+
+def _trace(
+    estimator: Any, variables: Sequence[Any]
+) -> tuple[list[Tensor], dict[str, Tensor]]:
+    """Apply the estimator to skl2onnx's inputs, of which a frame has one per column."""
+    name, width = type(estimator).__name__, estimator.n_features_in_
+    inputs = []
+    for k, variable in enumerate(variables):
+        element = variable.type.to_onnx_type().tensor_type.elem_type
+        dtype = helper.tensor_dtype_to_np_dtype(element)
+        if dtype.kind not in "biuf":
+            raise ValueError(
+                f"{name} takes numbers, but its input {variable.raw_name!r} is text."
+            )
+        # Steps that drop columns may declare a wrong width, or none.
+        size = width if len(variables) == 1 else variable.get_second_dimension()
+        inputs.append(placeholder(f"input_{k}", dtype, (ROWS, size)))
+    if all(variable.is_root for variable in variables):
+        sizes = [variable.get_second_dimension() for variable in variables]
+        if None not in sizes and sum(sizes) != width:
+            raise ValueError(
+                f"X has {sum(sizes)} features, but {name} is expecting {width} "
+                "features as input."
+            )
+    double = any(x.dtype == np.float64 for x in inputs)
+    parts = [x.astype(np.float64 if double else np.float32) for x in inputs]
+    X = parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)
+    return inputs, estimator._inference(X)
+
+
+def _at_most_opset(model: onnx.ModelProto, opset: int, estimator: Any) -> Any:
+    needed = next(entry.version for entry in model.opset_import if not entry.domain)
+    if needed <= opset:
+        return model
+    try:
+        return version_converter.convert_version(model, opset)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise ValueError(
+            f"This {type(estimator).__name__} cannot be written in opset {opset}. "
+            f"Pass target_opset={needed} or more."
+        ) from error
