@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
-from skort._graph.tensor import Tensor, op
+import numpy as np
+
+from skort._graph.shapes import shape_of
+from skort._graph.tensor import Dim, Tensor, apply, op
 
 
 def unbroadcast(g: Tensor, like: Tensor) -> Tensor:
     """Sum `g` over the axes along which `like` was broadcast."""
-    extra = g.ndim - like.ndim
-    if extra:
+    if extra := g.ndim - like.ndim:
         g = op("ReduceSum", g, list(range(extra)), keepdims=0)
-    axes = [i for i, size in enumerate(like.shape) if size == 1 and g.shape[i] != 1]
-    return op("ReduceSum", g, axes, keepdims=1) if axes else g
+    axes = [i for i in range(like.ndim) if _may_be_stretched(like.shape[i], g.shape[i])]
+    if not axes:
+        return g
+    if all(like.shape[i] == 1 for i in axes):
+        return op("ReduceSum", g, axes, keepdims=1)
+    # Whether a symbolic size is 1 shows only when the graph runs.
+    ones = op("Compress", np.arange(like.ndim, dtype=np.int64), shape_of(like) == 1)
+    attrs = {"keepdims": 1, "noop_with_empty_axes": 1}
+    return apply("ReduceSum", [g, ones], attrs, types=[(g.dtype, like.shape)])[0]
+
+
+def _may_be_stretched(before: Dim, after: Dim) -> bool:
+    if after == 1 or (before is not None and before == after):
+        return False
+    return before == 1 or not isinstance(before, int)

@@ -5,6 +5,8 @@ node's output `out` and has its shape. The rule returns the gradient of each inp
 that input's shape; None, or a shorter list, stands for inputs that have none. For an
 operator with several outputs `g` and `out` are tuples, with None for a missing
 gradient. A gradient that nobody asked for is never written out, so it costs nothing.
+A rule raises NotImplementedError, with a phrase such as "with dilations", for a use of
+its operator that it does not cover.
 """
 
 from __future__ import annotations
@@ -19,6 +21,18 @@ Rule = Callable[..., Gradients]
 _R = TypeVar("_R", bound=Rule)
 
 RULES: dict[str, Rule] = {}
+#: Operators whose outputs stay the same under a small change of their inputs.
+FLAT = frozenset(
+    {
+        "Ceil",
+        "Floor",
+        "Hardmax",
+        "RandomNormalLike",
+        "RandomUniformLike",
+        "Round",
+        "Sign",
+    }
+)
 
 
 def rule(*op_types: str) -> Callable[[_R], _R]:
@@ -29,3 +43,8 @@ def rule(*op_types: str) -> Callable[[_R], _R]:
         return function
 
     return register
+
+
+def elementwise(op_type: str, formula: Callable[..., Tensor]) -> None:
+    """Register the rule of an operator with one input, as that input's gradient."""
+    RULES[op_type] = lambda *args, **attrs: [formula(*args, **attrs)]

@@ -12,6 +12,10 @@ import numpy as np
 
 from skort._graph.tensor import Node, Tensor, op
 
+GELU_CUBIC = 0.044715
+SELU_ALPHA = 1.67326319217681884765625
+SELU_GAMMA = 1.05070102214813232421875
+
 
 def _softplus(x: Tensor) -> Tensor:
     return op("Relu", x) + op("Log", 1.0 + op("Exp", -abs(x)))

@@ -1,5 +1,11 @@
 """Gradient rules, by family. Importing a module adds its rules to the table."""
 
-from skort._autodiff.rules import arithmetic, linear
-
-__all__ = ["arithmetic", "linear"]
+from skort._autodiff.rules import (  # noqa: F401
+    activations,
+    arithmetic,
+    indexing,
+    linear,
+    reductions,
+    reshaping,
+    selection,
+)
