@@ -59,5 +59,10 @@ class Network(ABC):
         return False
 
     @property
+    def is_linear(self) -> bool:
+        """Whether all of it is `X @ weights[0] + weights[1]`."""
+        return False
+
+    @property
     def n_parameters(self) -> int:
         return sum(int(np.prod(weight.shape)) for weight in self.weights)

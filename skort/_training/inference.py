@@ -1,0 +1,138 @@
+"""Predicting, a bounded chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from skort._graph.cost import ENTRY_WORK, cost_of
+from skort._graph.network import Network
+from skort._graph.serialize import to_model
+from skort._graph.tensor import ROWS, placeholder
+from skort._pieces.links import Link
+from skort._runtime.devices import CPU, Device
+from skort._runtime.session import CACHE_SIZE, Session
+from skort._runtime.threads import choose_threads
+from skort._training.feeds import sparse_inputs
+from skort._training.objective import dense_operands
+from skort._training.source import dense_rows, rows_per_chunk, sparse_rows, stays_sparse
+from skort._training.sparse import SparseBatch
+from skort._training.trainer import CALL_WORK
+
+#: Values made by one call. Few enough to stay in the CPU's cache.
+_CALL_VALUES = 1 << 18
+_MIN_ROWS = 128
+#: A compacted batch grows with the square of its rows.
+_COMPACT_ROWS = 128
+#: The work that pays for one more Python thread: about a millisecond.
+_THREAD_WORK = 4e7
+
+
+def rows_per_call(network: Network, sparse: bool) -> int:
+    cost = cost_of(network)
+    if sparse and not network.is_linear:
+        return _COMPACT_ROWS
+    rows = max(_CALL_VALUES // cost.values, _MIN_ROWS)
+    return rows if sparse else max(1, min(rows, int(CALL_WORK / cost.work)))
+
+
+def forward_model(
+    network: Network, link: Link, n_statistics: int = 0, sparse: bool = False
+) -> onnx.ModelProto:
+    """Return the graph of predictions. Its first inputs are weights and statistics."""
+    dtype = network.dtype
+    weights = [placeholder(f"weight/{w.name}", dtype, w.shape) for w in network.weights]
+    statistics = [
+        placeholder(f"statistic_{i}", dtype, (network.n_outputs,))
+        for i in range(n_statistics)
+    ]
+    if sparse:
+        data = [*sparse_inputs(dtype), placeholder("n_rows", np.int64, ())]
+        X = SparseBatch(*data)
+        if network.is_linear:
+            raw = X.product(weights[0]) + weights[1]
+        else:
+            raw = network.forward(*dense_operands(X, weights))
+    else:
+        data = [placeholder("X", network.input_dtype, (ROWS, network.n_features))]
+        raw = network.forward(data[0], weights)
+    outputs = {"prediction": link(raw, *statistics)}
+    return to_model([*weights, *statistics, *data], outputs, "forward")
+
+
+class _Predictor:
+    def __init__(
+        self, network: Network, link: Link, n_statistics: int, sparse: bool, device: Device
+    ) -> None:
+        model = forward_model(network, link, n_statistics, sparse)
+        # Python threads that share a one-thread session beat onnxruntime's own threads.
+        self.session = Session(model, 1, device)
+        self.names = [value.name for value in model.graph.input]
+        self.max_rows = rows_per_call(network, sparse)
+        cost = cost_of(network)
+        self.work = cost.values * ENTRY_WORK if sparse else cost.work
+
+
+_predictor = lru_cache(maxsize=CACHE_SIZE)(_Predictor)
+
+
+def predict(
+    network: Network,
+    weights: Sequence[np.ndarray],
+    X: Any,
+    link: Link,
+    statistics: Sequence[np.ndarray] = (),
+    *,
+    rows: np.ndarray | None = None,
+    n_threads: int | None = None,
+    device: Device = CPU,
+) -> np.ndarray:
+    """Return `link` of the raw predictions for `X`, or for the given `rows` of it."""
+    sparse = stays_sparse(X, network)
+    predictor = _predictor(network, link, len(statistics), sparse, device)
+    dtype = network.input_dtype
+    n_rows = X.shape[0] if rows is None else len(rows)
+    size = min(predictor.max_rows, rows_per_chunk(X, sparse, dtype))
+    fitted: Sequence[Any] = [*weights, *statistics]
+    if n_rows > size:
+        fitted = [device.put(array) for array in fitted]
+
+    def run(start: int) -> np.ndarray:
+        part = slice(start, start + size)
+        chosen = part if rows is None else rows[part]
+        feeds = dict(zip(predictor.names, fitted))
+        if sparse:
+            block = X[chosen]
+            feeds.update(sparse_rows(block, block.shape[0], dtype))
+            feeds["n_rows"] = np.array(block.shape[0], np.int64)
+        else:
+            feeds["X"] = dense_rows(X, chosen, dtype)
+        return predictor.session.run(feeds)[0]
+
+    first = run(0)
+    if n_rows <= size:
+        return first
+    result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+    result[:size] = first
+    starts = iter(range(size, n_rows, size))
+
+    def fill() -> None:
+        try:
+            for start in starts:
+                result[start : start + size] = run(start)
+        finally:
+            for _ in starts:  # after an error or Ctrl-C, leave the others nothing to do
+                pass
+
+    n_threads = choose_threads(n_threads, n_rows * predictor.work / _THREAD_WORK)
+    with ThreadPoolExecutor(n_threads) as pool:
+        helpers = [pool.submit(fill) for _ in range(n_threads - 1)]
+        fill()
+    for helper in helpers:
+        helper.result()
+    return result
