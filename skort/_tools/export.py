@@ -1,0 +1,91 @@
+"""Exporting a whole model to ONNX, checked against its own predictions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import onnx
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from skort._conversion.export.checked import export
+from skort._conversion.export.table import column_names
+
+
+def to_onnx(model: Any, X: Any) -> onnx.ModelProto:
+    """Export a fitted model with its preprocessing, and check the result on `X`.
+
+    The export is run in onnxruntime on every row of `X`, and is returned only if it
+    answers as the model does: with the same labels, and with numbers that differ by at
+    most 1e-4 of their column's largest.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted regressor or classifier: a skort estimator, or any nesting of
+        ``Pipeline``, searches, ``TransformedTargetRegressor``, ``FrozenEstimator``,
+        ``MultiOutputRegressor`` and bagging, voting and stacking ensembles. They may
+        also hold the estimators and transformers that skl2onnx converts. It is not
+        changed.
+
+    X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+        Rows such as the model will be given, with their gaps and rare categories. They
+        set the types of the inputs, and the check is only as thorough as they are.
+
+    Returns
+    -------
+    exported : onnx.ModelProto
+        An array of numbers feeds one dense input, ``X``. Of a frame, or of an array of
+        objects, each column that the model uses feeds an input of shape (n, 1). The
+        metadata entry ``inputs`` is a JSON list that gives each input's ``name``, its
+        ``columns`` in `X`, its ``dtype`` and the string to feed for ``missing`` text.
+
+        A regressor's output is ``variable``, of shape (n, n_targets). A classifier's
+        are ``label`` and, if it has them, ``probabilities`` or else ``scores``.
+
+    Raises
+    ------
+    ValueError
+        If a step can't be converted, or its export answers differently. The message
+        names the step and the remedy.
+
+    Examples
+    --------
+    >>> import skort
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), skort.ORTSGDRegressor()).fit(X, y)
+    >>> exported = skort.to_onnx(model, X)
+    >>> [output.name for output in exported.graph.output]
+    ['variable']
+    """
+    if isinstance(model, type) or not hasattr(model, "__sklearn_tags__"):
+        raise TypeError(f"skort.to_onnx takes a fitted estimator, not {model!r}.")
+    if not (is_regressor(model) or is_classifier(model)):
+        raise TypeError(
+            "skort.to_onnx takes a regressor or a classifier, or a Pipeline that ends "
+            f"in one. This {type(model).__name__} is neither."
+        )
+    check_is_fitted(model)
+    if not hasattr(model, "predict"):
+        raise ValueError(
+            f"This {type(model).__name__} has no predict method to export. A search "
+            "needs refit=True."
+        )
+    return export(model, _as_table(X))
+
+
+def _as_table(X: Any) -> Any:
+    if sparse.issparse(X):
+        return X.tocsr()
+    if column_names(X) is not None:
+        return X
+    array = np.asarray(X)
+    if array.ndim == 0:
+        raise TypeError(f"X must be an array or a frame, not {type(X).__name__}.")
+    # numpy turns the numbers in a list into text if there is any text beside them.
+    return np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
