@@ -9,6 +9,7 @@ from skort._runtime.library import ort
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)")
 _NO_OPERATOR = re.compile(r"No Op registered for (\w+)|(\S+?)\(-?\d+\) is not a regis")
 _NODE = re.compile(r"while running (\w+) node\. Name:'([^']*)' Status Message: ")
+_NO_LOCALE = re.compile(r"Failed to construct locale with name:([^:]+)")
 _NO_MEMORY = re.compile(r"Failed to allocate memory|bad.alloc")
 # Status codes, C++ source locations and signatures, and failed C++ conditions.
 _NOISE = re.compile(
@@ -34,6 +35,8 @@ def explain(error: Exception) -> Exception:
         )
     if match := _NO_OPERATOR.search(text):
         return ValueError(f"{runtime} has no operator {match[1] or match[2]}.")
+    if match := _NO_LOCALE.search(text):
+        return ValueError(f"The model needs the system locale {match[1]}: install it.")
     if nodes := list(_NODE.finditer(text)):
         innermost = nodes[-1]
         reason = _NOISE.sub("", text[innermost.end() :]).strip()

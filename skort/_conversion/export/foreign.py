@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, inliner
 from sklearn.base import is_classifier
+from sklearn.svm import SVC, NuSVC
 
 from skort._conversion.export.inputs import dense
 from skort._conversion.export.step import Outputs, Step
@@ -21,7 +22,7 @@ from skort._conversion.export.table import (
     join,
     numbers,
 )
-from skort._conversion.skl2onnx_hooks import variable_type
+from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, variable_type
 from skort._graph.serialize import to_model
 from skort._graph.tensor import OPSET, ROWS, Tensor, apply, op
 from skort._runtime.session import Session
@@ -39,10 +40,16 @@ def transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     result = _call(step, model, table)[-1]
     if result.dtype == object:
         return columns_of(result)
-    return columns_of(result if result.dtype.kind == "f" else result.astype(np.float64))
+    single = all(column.source.dtype == np.float32 for column in table.columns)
+    return columns_of(result.astype(np.float32 if single else np.float64))
 
 
 def predictor(step: Step, model: Any, table: Table) -> Outputs:
+    if any(isinstance(part, SklearnOnnxMixin) for part in model.get_params().values()):
+        raise UnsupportedStep(
+            "skort estimators don't export inside this kind of model. Use bagging, "
+            "voting, stacking or MultiOutputRegressor, or export them one by one."
+        )
     first, *others = _call(step, model, table)
     if not is_classifier(model):
         return {"variable": first}
@@ -52,7 +59,9 @@ def predictor(step: Step, model: Any, table: Table) -> Outputs:
     if hasattr(model, "predict_proba"):
         return {"label": label, "probabilities": others[0]}
     if hasattr(model, "decision_function"):
-        return {"label": label, "scores": others[0]}
+        # For a binary SVC, skl2onnx keeps libsvm's sign, which scikit-learn flips.
+        flip = isinstance(model, SVC | NuSVC) and len(model.classes_) == 2
+        return {"label": label, "scores": -others[0] if flip else others[0]}
     return {"label": label}
 
 
@@ -133,11 +142,15 @@ def _try_out(model: onnx.ModelProto, x: Tensor, sample: Any) -> list[np.ndarray]
         values = values.astype(str)
     try:
         results = Session(model).run({"X": values.astype(x.dtype)})
-        return [result.reshape(len(values), -1) for result in results]
-    except (ValueError, AttributeError) as error:
+    except ValueError as error:
         raise UnsupportedStep(
             f"skl2onnx's model for it does not work. {error} {_REMEDY}"
         ) from None
+    if any(isinstance(x, list) or x.size % len(values) for x in results):
+        raise UnsupportedStep(
+            f"skl2onnx's model for it does not give a row for each sample. {_REMEDY}"
+        )
+    return [result.reshape(len(values), -1) for result in results]
 
 
 def _as_function(
