@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skort._graph.shapes import broadcast_like, expand, size_of, vector
+from skort._graph.shapes import broadcast_like, expand, reshape_like, size_of, vector
 from skort._graph.tensor import Dim, Tensor, apply, constant, op
 
 #: A size: a number, or an int64 scalar that is computed when the graph runs.
@@ -24,10 +24,15 @@ def as_vector(values: Sequence[Size]) -> Tensor:
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    target = as_vector(shape)
-    if target.value is not None:
-        return op("Reshape", x, target)
-    return apply("Reshape", [x, target], {}, types=[(x.dtype, _known(shape))])[0]
+    target = [n if isinstance(n, int) else -1 for n in shape]
+    given = target if target.count(-1) <= 1 and 0 not in target else as_vector(shape)
+    return apply("Reshape", [x, given], {}, types=[(x.dtype, _known(shape))])[0]
+
+
+def reshape_as(x: Tensor, like: Tensor) -> Tensor:
+    if like.known_shape is None or sum(not isinstance(n, int) for n in like.shape) > 1:
+        return reshape_like(x, like)
+    return reshape(x, sizes(like))
 
 
 def zeros(shape: Sequence[Size], dtype: np.dtype) -> Tensor:
@@ -56,6 +61,7 @@ def add_at(g: Tensor, index: Tensor, axis: int, like: Tensor) -> Tensor:
     updates when an index repeats.
     """
     axis %= g.ndim
+    index = index.astype(np.int64)
     if g.ndim > 1:
         index = op("Unsqueeze", index, [i for i in range(g.ndim) if i != axis])
         index = broadcast_like(index, g)

@@ -6,11 +6,18 @@ from collections.abc import Iterable, Sequence
 
 from skort._autodiff import rules  # noqa: F401  (fills the table)
 from skort._autodiff.axes import with_shape
+from skort._autodiff.builder import builder_refusal, by_builder
 from skort._autodiff.table import FLAT, RULES, Gradients
 from skort._graph.tensor import Node, Tensor, scope
 from skort._graph.walk import nodes_of
+from skort._runtime.gradient_builder import has_gradient_builder
 
 SOURCES = ("auto", "builtin", "onnxruntime-training")
+
+_INSTALL = (
+    "the training build of onnxruntime (pip uninstall onnxruntime, then pip install "
+    "onnxruntime-training-cpu)"
+)
 
 
 def backward(
@@ -23,6 +30,7 @@ def backward(
 
     A seed has its output's shape. None stands for a gradient that is always zero.
     """
+    check_source(gradients)
     nodes = nodes_of(outputs)
     active = _varying(wrt, nodes)
     grads: dict[Tensor, Tensor] = {}
@@ -39,9 +47,20 @@ def backward(
         if all(g is None for g in incoming) or active.isdisjoint(node.inputs):
             continue
         with scope(f"gradient/{node.name}"):
-            for x, dx in zip(node.inputs, _by_rule(node, incoming)):
+            for x, dx in zip(node.inputs, _derive(node, incoming, active, gradients)):
                 accumulate(x, dx)
     return [grads.get(x) for x in wrt]
+
+
+def influences(outputs: Sequence[Tensor]) -> set[Tensor]:
+    """Return the tensors of which a small change can change `outputs`."""
+    reached = {x for x in outputs if x.dtype.kind == "f"}
+    for node in reversed(nodes_of(outputs)):
+        if node.op_type not in FLAT and not reached.isdisjoint(node.outputs):
+            reached.update(
+                x for x in node.inputs if x is not None and x.dtype.kind == "f"
+            )
+    return reached
 
 
 def _varying(sources: Iterable[Tensor], nodes: Iterable[Node]) -> set[Tensor]:
@@ -53,8 +72,52 @@ def _varying(sources: Iterable[Tensor], nodes: Iterable[Node]) -> set[Tensor]:
     return reached
 
 
+def check_source(gradients: str) -> None:
+    if gradients not in SOURCES:
+        raise ValueError(f"gradients must be one of {SOURCES}. Got {gradients!r}.")
+    if gradients == "onnxruntime-training" and not has_gradient_builder():
+        raise ValueError(
+            f"gradients='onnxruntime-training' needs {_INSTALL}. With the installed "
+            "build, use gradients='auto'."
+        )
+
+
+def _derive(
+    node: Node, incoming: Gradients, active: set[Tensor], gradients: str
+) -> Gradients:
+    if gradients == "onnxruntime-training":
+        if refusal := builder_refusal(node, active):
+            raise ValueError(
+                f"gradients='onnxruntime-training' can't differentiate the "
+                f"{node.op_type} node {node.name!r}: {refusal}. Use gradients='auto'."
+            )
+        return by_builder(node, incoming, active)
+    try:
+        return _by_rule(node, incoming)
+    except NotImplementedError as error:
+        operator = " ".join([node.op_type, *error.args])
+    remedy = (
+        "Write that step with other operators, or train only weights that come after it"
+    )
+    if not builder_refusal(node, active):
+        if gradients == "auto" and has_gradient_builder():
+            return by_builder(node, incoming, active)
+        remedy += ", or use gradients='auto'"
+        remedy += "" if has_gradient_builder() else f" with {_INSTALL}"
+    raise ValueError(
+        f"skort has no gradient rule for the operator {operator}, at the node "
+        f"{node.name!r}. {remedy}."
+    )
+
+
 def _by_rule(node: Node, incoming: Gradients) -> Gradients:
+    if node.domain:
+        raise NotImplementedError(f"of the domain {node.domain}")
+    if node.op_type not in RULES:
+        raise NotImplementedError
     rule = RULES[node.op_type]
-    if len(node.outputs) == 1:
-        return rule(incoming[0], node.outputs[0], *node.inputs, **node.attrs)
-    return rule(incoming, node.outputs, *node.inputs, **node.attrs)
+    if node.op_type == "Split":
+        return rule(incoming, node.outputs, *node.inputs, **node.attrs)
+    if any(g is not None for g in incoming[1:]):
+        raise NotImplementedError("through its optional outputs")
+    return rule(incoming[0], node.outputs[0], *node.inputs, **node.attrs)

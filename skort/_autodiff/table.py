@@ -2,11 +2,12 @@
 
 A rule is called as ``rule(g, out, *inputs, **attributes)``. `g` is the gradient of the
 node's output `out` and has its shape. The rule returns the gradient of each input, in
-that input's shape; None, or a shorter list, stands for inputs that have none. For an
-operator with several outputs `g` and `out` are tuples, with None for a missing
-gradient. A gradient that nobody asked for is never written out, so it costs nothing.
-A rule raises NotImplementedError, with a phrase such as "with dilations", for a use of
-its operator that it does not cover.
+that input's shape; None, or a shorter list, stands for inputs that have none. For
+Split `g` and `out` are tuples, with None for a missing gradient.
+
+A gradient that nobody asked for is never written out, so it costs nothing. For a use
+of its operator that it does not cover, a rule raises NotImplementedError with a phrase
+that follows the operator's name, such as "in training mode".
 """
 
 from __future__ import annotations
@@ -48,3 +49,8 @@ def rule(*op_types: str) -> Callable[[_R], _R]:
 def elementwise(op_type: str, formula: Callable[..., Tensor]) -> None:
     """Register the rule of an operator with one input, as that input's gradient."""
     RULES[op_type] = lambda *args, **attrs: [formula(*args, **attrs)]
+
+
+def text(attribute: bytes | str) -> str:
+    """Return a string attribute, which is bytes when it was read from a model."""
+    return attribute.decode() if isinstance(attribute, bytes) else attribute

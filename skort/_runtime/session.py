@@ -94,9 +94,7 @@ class Session:
             options.enable_profiling = True
             options.profile_file_prefix = profile_prefix
         try:
-            session = ort.InferenceSession(
-                self._model, options, self.device.providers, enable_fallback=0
-            )
+            session = _create(self._model, options, self.device.providers)
         except Exception as error:
             if self.device != CPU and "CUDA" in str(error):
                 raise DeviceUnavailableError(self.device) from None
@@ -105,6 +103,17 @@ class Session:
         if self.device.provider not in session.get_providers():
             raise DeviceUnavailableError(self.device)
         return session
+
+
+def _create(model: bytes, options: Any, providers: list[Any]) -> Any:
+    try:
+        return ort.InferenceSession(model, options, providers, enable_fallback=0)
+    except Exception as error:
+        if "Failed to find kernel for com.microsoft" not in str(error):
+            raise
+    # Older runtimes fuse float64 nodes into operators that exist only in float32.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    return ort.InferenceSession(model, options, providers, enable_fallback=0)
 
 
 @contextmanager

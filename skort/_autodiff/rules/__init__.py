@@ -3,8 +3,10 @@
 from skort._autodiff.rules import (  # noqa: F401
     activations,
     arithmetic,
+    convolution,
     indexing,
     linear,
+    normalization,
     reductions,
     reshaping,
     selection,

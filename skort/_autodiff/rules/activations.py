@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from skort._autodiff.broadcast import unbroadcast
-from skort._autodiff.table import Gradients, elementwise, rule
+from skort._autodiff.table import Gradients, elementwise, rule, text
 from skort._graph.lowering import GELU_CUBIC, SELU_ALPHA, SELU_GAMMA
 from skort._graph.tensor import Tensor, op
 
@@ -77,7 +77,7 @@ def _mish(g: Tensor, out: Tensor, x: Tensor) -> Gradients:
 def _gelu(g: Tensor, out: Tensor, x: Tensor, approximate: bytes = b"none") -> Gradients:
     scale = math.sqrt(2 / math.pi)
     square = x * x
-    if approximate in (b"tanh", "tanh"):
+    if text(approximate) == "tanh":
         gate = op("Tanh", x * (scale + scale * GELU_CUBIC * square))
         slope = (1 - gate * gate) * (scale + 3 * scale * GELU_CUBIC * square)
     else:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from skort._autodiff.axes import add_at, positions, reshape, sizes
-from skort._autodiff.table import Gradients, rule
+import numpy as np
+
+from skort._autodiff.axes import add_at, positions, reshape, reshape_as, sizes
+from skort._autodiff.table import Gradients, rule, text
 from skort._graph.shapes import broadcast_like
-from skort._graph.tensor import Tensor, op
+from skort._graph.tensor import Tensor, constant, op
 
 
 @rule("Gather")
@@ -15,6 +17,20 @@ def _gather(g: Tensor, out: Tensor, x: Tensor, at: Tensor, axis: int = 0) -> Gra
         shape[axis] = -1
         g, at = reshape(g, shape), op("Reshape", at, [-1])
     return [add_at(g, at, axis, x)]
+
+
+@rule("GatherND")
+def _gather_nd(
+    g: Tensor, out: Tensor, x: Tensor, at: Tensor, batch_dims: int = 0
+) -> Gradients:
+    if not isinstance(depth := at.shape[-1], int):
+        raise NotImplementedError("with indices of unknown length")
+    # Number the slices that can be picked, and see which numbers the node picks.
+    depth += batch_dims
+    flat = op("Flatten", x, axis=depth)
+    numbers = reshape(positions(flat, 0), sizes(x)[:depth])
+    picked = op("Reshape", op("GatherND", numbers, at, batch_dims=batch_dims), [-1])
+    return [reshape_as(add_at(reshape(g, [-1, sizes(flat)[1]]), picked, 0, flat), x)]
 
 
 @rule("GatherElements")
@@ -36,10 +52,10 @@ def _scatter_elements(
     reduction: bytes | str = "none",
 ) -> Gradients:
     d_updates = op("GatherElements", g, at, axis=axis)
-    if _text(reduction) == "add":
+    if text(reduction) == "add":
         return g, None, d_updates
-    if _text(reduction) != "none":
-        raise NotImplementedError(f"with reduction={_text(reduction)!r}")
+    if text(reduction) != "none":
+        raise NotImplementedError(f"with reduction={text(reduction)!r}")
     kept = op("ScatterElements", g, at, broadcast_like(0, updates), axis=axis)
     return kept, None, d_updates
 
@@ -55,9 +71,22 @@ def _slice(
     steps: Tensor | None = None,
 ) -> Gradients:
     for i, axis in enumerate(_axes(axes, starts.shape[0])):
-        start, end = op("Gather", starts, [i]), op("Gather", ends, [i])
-        step = [1] if steps is None else op("Gather", steps, [i])
-        g = add_at(g, op("Slice", positions(x, axis), start, end, [0], step), axis, x)
+        start, end = _entry(starts, i), _entry(ends, i)
+        step = constant([1], np.int64) if steps is None else _entry(steps, i)
+        size = x.shape[axis]
+        first, last = start.value, end.value
+        if (
+            isinstance(size, int)
+            and step.value == 1
+            and first is not None
+            and last is not None
+        ):
+            # Padding is several times faster than scattering.
+            kept = range(size)[first[0] : last[0]]
+            g = op("Pad", g, [kept.start, size - kept.start - len(kept)], None, [axis])
+        else:
+            source = op("Slice", positions(x, axis), start, end, [0], step)
+            g = add_at(g, source, axis, x)
     return [g]
 
 
@@ -71,7 +100,7 @@ def _pad(
     axes: Tensor | None = None,
     mode: bytes | str = "constant",
 ) -> Gradients:
-    if _text(mode) == "constant":
+    if text(mode) == "constant":
         dx = op("Pad", g, -pads, None, axes)
         if value is None:
             return [dx]
@@ -86,13 +115,16 @@ def _pad(
     return [g]
 
 
+def _entry(vector: Tensor, i: int) -> Tensor:
+    """Return ``vector[i : i + 1]`` as int64, and as a constant if possible."""
+    if vector.value is not None:
+        return constant(vector.value[i : i + 1], np.int64)
+    return op("Gather", vector, [i]).astype(np.int64)
+
+
 def _axes(axes: Tensor | None, count: int | str | None) -> list[int]:
     if axes is None and isinstance(count, int):
         return list(range(count))
     if axes is None or axes.value is None:
         raise NotImplementedError("along axes that are computed when the model runs")
     return axes.value.tolist()
-
-
-def _text(attribute: bytes | str) -> str:
-    return attribute.decode() if isinstance(attribute, bytes) else attribute

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from string import ascii_letters
+
+from skort._autodiff.axes import reshape_as
 from skort._autodiff.broadcast import unbroadcast
-from skort._autodiff.table import Gradients, rule
-from skort._graph.shapes import reshape_like
+from skort._autodiff.table import Gradients, rule, text
+from skort._graph.shapes import broadcast_like
 from skort._graph.tensor import Tensor, op
 
 
@@ -58,7 +61,40 @@ def _matmul(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Gradients:
     else:
         da = unbroadcast(g @ _transposed(right), left)
         db = unbroadcast(_transposed(left) @ g, right)
-    return reshape_like(da, a), reshape_like(db, b)
+    return (
+        da if da.ndim == a.ndim else reshape_as(da, a),
+        db if db.ndim == b.ndim else reshape_as(db, b),
+    )
+
+
+@rule("Einsum")
+def _einsum(g: Tensor, out: Tensor, *operands: Tensor, equation: bytes) -> Gradients:
+    terms, result = _subscripts(text(equation), operands)
+    gradients = []
+    for i, (x, term) in enumerate(zip(operands, terms)):
+        others = [result, *terms[:i], *terms[i + 1 :]]
+        kept = "".join(letter for letter in term if letter in "".join(others))
+        formula = f"{','.join(others)}->{kept}"
+        dx = op("Einsum", g, *operands[:i], *operands[i + 1 :], equation=formula)
+        if kept != term:
+            dx = op("Unsqueeze", dx, [k for k in range(x.ndim) if term[k] not in kept])
+        gradients.append(broadcast_like(unbroadcast(dx, x), x))
+    return gradients
+
+
+def _subscripts(equation: str, operands: tuple[Tensor, ...]) -> tuple[list[str], str]:
+    """Return one letter for each axis of each operand, and of the result."""
+    left, arrow, result = equation.replace(" ", "").partition("->")
+    if not arrow:
+        once = sorted(c for c in left if c.isalpha() and left.count(c) == 1)
+        result = "..." + "".join(once)
+    spare = "".join(letter for letter in ascii_letters if letter not in equation)
+    terms = left.split(",")
+    widths = [x.ndim - len(t.replace("...", "")) for x, t in zip(operands, terms)]
+    terms = [t.replace("...", spare[:n][::-1]) for t, n in zip(terms, widths)]
+    if any(len(set(term)) < len(term) for term in terms):
+        raise NotImplementedError("with a subscript repeated in one operand")
+    return terms, result.replace("...", spare[: max(widths)][::-1])
 
 
 def _transposed(x: Tensor) -> Tensor:

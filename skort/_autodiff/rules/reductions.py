@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from skort._autodiff.table import Gradients, rule
+import numpy as np
+
+from skort._autodiff.table import RULES, Gradients, rule
 from skort._graph.shapes import broadcast_like
-from skort._graph.tensor import Tensor, op
+from skort._graph.tensor import Tensor, constant, op
 
 #: Sums over the reduced axes, and keeps them.
 Total = Callable[[Tensor], Tensor]
 
 
 def _reduction(*op_types: str) -> Callable[[Callable[..., Tensor]], None]:
-    """Register ``formula(g, out, x, total)``, in which `g` and `out` broadcast to `x`."""
+    """Register ``formula(g, out, x, total)``, where `g` and `out` broadcast to `x`."""
 
     def register(formula: Callable[..., Tensor]) -> None:
         @rule(*op_types)
@@ -94,6 +96,16 @@ def _product(
     is_zero = (x == 0).astype(x.dtype)
     others = op("ReduceProd", x + is_zero, axes, **attrs) / (x + is_zero)
     return [g * others * (op("ReduceSum", is_zero, axes, **attrs) == is_zero)]
+
+
+@rule("GlobalAveragePool")
+def _global_average_pool(g: Tensor, out: Tensor, x: Tensor) -> Gradients:
+    return RULES["ReduceMean"](g, out, x, constant(range(2, x.ndim), np.int64))
+
+
+@rule("GlobalMaxPool")
+def _global_max_pool(g: Tensor, out: Tensor, x: Tensor) -> Gradients:
+    return RULES["ReduceMax"](g, out, x, constant(range(2, x.ndim), np.int64))
 
 
 @rule("CumSum")

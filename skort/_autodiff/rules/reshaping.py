@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skort._autodiff.axes import as_vector, reshape, sizes
+from skort._autodiff.axes import as_vector, reshape, reshape_as, sizes
 from skort._autodiff.broadcast import unbroadcast
 from skort._autodiff.table import Gradients, rule
-from skort._graph.shapes import broadcast_like, reshape_like, take
+from skort._graph.shapes import broadcast_like, take
 from skort._graph.tensor import Tensor, apply, op
 
 
 @rule("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def _reshape(g: Tensor, out: Tensor, x: Tensor, *_: Tensor, **attrs: int) -> Gradients:
-    return [reshape_like(g, x)]
+    return [reshape_as(g, x)]
 
 
 @rule("Transpose")
@@ -48,13 +48,7 @@ def _concat(g: Tensor, out: Tensor, *parts: Tensor, axis: int) -> Gradients:
 
 @rule("Split")
 def _split(
-    g: Gradients | Tensor,
-    out: Sequence[Tensor],
-    *_: Tensor,
-    axis: int = 0,
-    **attrs: int,
+    g: Gradients, out: Sequence[Tensor], *_: Tensor, axis: int = 0, **attrs: int
 ) -> Gradients:
-    if isinstance(g, Tensor):
-        return [g]
     parts = [broadcast_like(0, x) if dx is None else dx for dx, x in zip(g, out)]
     return [op("Concat", *parts, axis=axis)]

@@ -38,6 +38,20 @@ def _where(g: Tensor, out: Tensor, test: Tensor, a: Tensor, b: Tensor) -> Gradie
     return None, unbroadcast(chosen, a), unbroadcast(g - chosen, b)
 
 
+@rule("Dropout")
+def _dropout(
+    g: Tensor,
+    out: Tensor,
+    x: Tensor,
+    ratio: Tensor | None = None,
+    training: Tensor | None = None,
+    seed: int = 0,
+) -> Gradients:
+    if training is not None and (training.value is None or training.value):
+        raise NotImplementedError("in training mode")
+    return [g]
+
+
 @rule("Trilu")
 def _trilu(g: Tensor, out: Tensor, x: Tensor, *k: Tensor, upper: int = 1) -> Gradients:
     return [op("Trilu", g, *k, upper=upper)]

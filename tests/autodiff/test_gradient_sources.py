@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from finite_differences import Function, check_gradients
+from numpy.testing import assert_allclose
+from rule_cases import CASES, Case, x
+
+from skort._autodiff.builder import TESTED, builder_refusal
+from skort._autodiff.table import RULES
+from skort._graph.tensor import apply, op, placeholder
+from skort._runtime.gradient_builder import has_gradient_builder
+
+BUILDER = "onnxruntime-training"
+needs_builder = pytest.mark.skipif(
+    not has_gradient_builder(), reason=f"needs {BUILDER}"
+)
+lacks_builder = pytest.mark.skipif(has_gradient_builder(), reason=f"has {BUILDER}")
+
+ONLY_BUILDER = [
+    Case("ScatterND", x(4, 2), [[2], [0]], x(2, 2)),
+    Case("ScatterND", x(4, 2), [[2, 1], [-1, 0]], x(2)),
+]
+
+
+def is_given_to_builder(case):
+    inputs = [placeholder("x", a.dtype, a.shape) for a in case.arrays(np.float32)]
+    return not builder_refusal(case(*inputs).node, set(inputs))
+
+
+SHARED = [case for case in CASES if is_given_to_builder(case)]
+
+
+def test_every_operator_given_to_the_builder_has_a_case():
+    assert {case.op_type for case in SHARED + ONLY_BUILDER} == set(TESTED)
+    assert {case.op_type for case in ONLY_BUILDER} == set(TESTED) - set(RULES)
+
+
+@needs_builder
+@pytest.mark.parametrize("static", [True, False])
+@pytest.mark.parametrize("case", SHARED, ids=repr)
+def test_sources_agree(case, static):
+    arrays = case.arrays(np.float32)
+    found = Function(case, arrays, static).gradients(BUILDER)
+    for gradient, expected in zip(found, Function(case, arrays).gradients()):
+        assert_allclose(gradient, expected, rtol=1e-5, atol=1e-5, strict=True)
+
+
+@needs_builder
+def test_sources_agree_on_a_large_gather_on_two_threads():
+    index = np.random.default_rng(0).integers(50, size=(2000, 20))
+    traced = Function(lambda v: op("Gather", v, index), [np.zeros((50, 8), np.float32)])
+    assert_allclose(traced.gradients(BUILDER, 2)[0], traced.gradients()[0], atol=1e-3)
+
+
+@needs_builder
+@pytest.mark.parametrize("case", ONLY_BUILDER, ids=repr)
+def test_auto_turns_to_the_builder_for_what_the_table_lacks(case):
+    def function(*tensors):
+        return op("Softplus", case(*tensors))  # which the builder lacks
+
+    check_gradients(function, *case.arrays(np.float32), source="auto")
+    with pytest.raises(ValueError, match=r"operator ScatterND.*gradients='auto'"):
+        check_gradients(function, *case.arrays(np.float32), source="builtin")
+
+
+@needs_builder
+@pytest.mark.parametrize(
+    ("case", "dtype", "reason"),
+    [
+        (
+            Case("AveragePool", x(1, 1, 4), kernel_shape=[2]),
+            np.float32,
+            "that operator",
+        ),
+        (Case("Gelu", x(3), approximate="tanh"), np.float32, "inputs or attributes"),
+        (Case("Relu", x(3)), np.float64, "only in float32"),
+    ],
+)
+def test_builder_is_kept_from_what_it_gets_wrong(case, dtype, reason):
+    with pytest.raises(ValueError, match=f"{case.op_type} node.*{reason}"):
+        Function(case, case.arrays(dtype)).gradients(BUILDER)
+
+
+@lacks_builder
+@pytest.mark.parametrize("source", ["auto", BUILDER])
+def test_error_names_the_build_to_install(source):
+    case = ONLY_BUILDER[0]
+    with pytest.raises(ValueError, match="pip install onnxruntime-training-cpu"):
+        Function(case, case.arrays(np.float32)).gradients(source)
+
+
+@pytest.mark.parametrize(
+    ("case", "operator"),
+    [
+        (Case("Det", x(2, 2)), "Det"),
+        (Case("Einsum", x(2, 2), equation="ii->i"), "Einsum with a subscript repeated"),
+    ],
+)
+def test_error_names_the_missing_operator_and_the_remedy(case, operator):
+    with pytest.raises(ValueError, match=f"operator {operator}.*other operators"):
+        Function(case, case.arrays(np.float32)).gradients("auto")
+
+
+def test_gradient_through_an_optional_output_is_refused():
+    def mean(v, scale):
+        return apply("LayerNormalization", [v, scale], {}, n_outputs=3)[1]
+
+    traced = Function(mean, [np.ones((2, 3), np.float32), np.ones(3, np.float32)])
+    with pytest.raises(ValueError, match="LayerNormalization through its optional"):
+        traced.gradients()
+
+
+def test_node_off_the_path_needs_no_rule():
+    matrix = np.array([[1, 2], [3, 5]], np.float32)
+    check_gradients(lambda v: v * op("Det", matrix), np.ones(3, np.float32))
