@@ -126,6 +126,12 @@ class _Reader:
             opset_imports=[helper.make_opsetid(*item) for item in self._opsets.items()],
         )
         types = [type_from_proto(inferred[name]) for name in node.output]
+        if node.op_type == "Loop":  # onnx gives no shape to the values that it carries
+            results = subgraphs(node)[0].output[1:]
+            for i, (name, result) in enumerate(zip(node.input[2:], results)):
+                first, last = values[name].known_shape, type_from_proto(result.type)[1]
+                if first is not None and last is not None and len(first) == len(last):
+                    types[i] = types[i][0], (None,) * len(first)
         return [
             _without_symbols(self._declared.get(name, t) if t[1] is None else t)
             for name, t in zip(node.output, types)
@@ -139,7 +145,7 @@ class _Reader:
         captures = {
             name: placeholder(name, x.dtype, x.known_shape)
             for name, x in outer.items()
-            if x.value is None
+            if x.value is None or x.dtype.kind == "f"  # axes and shapes stay constant
         }
         for key, graph in attrs.items():
             if isinstance(graph, onnx.GraphProto):

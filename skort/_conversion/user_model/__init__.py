@@ -1,0 +1,1 @@
+"""A user's ONNX model: reading it, finding its weights and adapting it to rows."""
