@@ -1,8 +1,11 @@
 """scikit-learn estimators that train on ONNX Runtime."""
 
 from skort import ops
+from skort._estimators.mlp import ORTMLPClassifier, ORTMLPRegressor
+from skort._estimators.sgd import ORTSGDClassifier, ORTSGDRegressor
 from skort._tools.export import to_onnx
 from skort._tools.forward_backward import ForwardBackward
+from skort._tools.from_sklearn import from_sklearn
 from skort._tools.gradient import gradient
 from skort._tools.loss import add_loss
 from skort._tools.weights import list_weights
@@ -10,8 +13,13 @@ from skort._version import __version__
 
 __all__ = [
     "ForwardBackward",
+    "ORTMLPClassifier",
+    "ORTMLPRegressor",
+    "ORTSGDClassifier",
+    "ORTSGDRegressor",
     "__version__",
     "add_loss",
+    "from_sklearn",
     "gradient",
     "list_weights",
     "ops",

@@ -99,7 +99,11 @@ def _converted_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
     model = MLPRegressor(hidden_layer_sizes=(1,) * (n_layers - 1), activation="relu")
     model.coefs_ = [np.full((1, 1), i + 1.0) for i in range(n_layers)]
     model.intercepts_ = [np.full(1, -i - 1.0) for i in range(n_layers)]
-    model.n_layers_, model.n_outputs_, model.out_activation_ = n_layers + 1, 1, "identity"
+    model.n_layers_, model.n_outputs_, model.out_activation_ = (
+        n_layers + 1,
+        1,
+        "identity",
+    )
     return _convert(model, dtype)
 
 

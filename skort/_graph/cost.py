@@ -35,9 +35,13 @@ def cost_of(network: Network) -> Cost:
     weights = [placeholder(w.name, network.dtype, w.shape) for w in network.weights]
     nodes = nodes_of([network.forward(X, weights)])
     by_row = downstream([X], nodes)
-    sizes = {node: _size(node.outputs[0]) for node in nodes if node.outputs[0] in by_row}
+    sizes = {
+        node: _size(node.outputs[0]) for node in nodes if node.outputs[0] in by_row
+    }
     work = sum(size * (ENTRY_WORK + _depth(node)) for node, size in sizes.items())
-    return Cost(max(work, 1), max(sum(sizes.values()), 1), len(nodes), network.n_parameters)
+    return Cost(
+        max(work, 1), max(sum(sizes.values()), 1), len(nodes), network.n_parameters
+    )
 
 
 def _size(x: Tensor | None, axes: slice = slice(None)) -> int:

@@ -72,7 +72,9 @@ class _Writer:
                 graph.node.append(
                     helper.make_node("Identity", [names[x]], [key], self._fresh(key))
                 )
-            graph.output.append(helper.make_value_info(key, type_to_proto(outputs[key])))
+            graph.output.append(
+                helper.make_value_info(key, type_to_proto(outputs[key]))
+            )
         for x, key in inputs.items():
             graph.input.append(helper.make_value_info(key, type_to_proto(x)))
         return graph

@@ -71,7 +71,9 @@ def _trace(
             f"The custom solver's state must keep its form, but init gave {before} and "
             f"update gave {after}. Start a slot with skort.ops.zeros_like(weight)."
         )
-    update = Traced([grad, weight, rate, step, *slots.values()], {_DELTA: delta, **updated})
+    update = Traced(
+        [grad, weight, rate, step, *slots.values()], {_DELTA: delta, **updated}
+    )
     return Traced([weight], initial), update, tuple(slots)
 
 

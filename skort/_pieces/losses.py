@@ -193,7 +193,9 @@ def trace_loss(
             "The custom loss could not be traced. It must take (y_true, raw_prediction) "
             f"and use only operators and the functions in skort.ops: {error}"
         ) from error
-    if not isinstance(value, Tensor) or value not in downstream([raw], nodes_of([value])):
+    if not isinstance(value, Tensor) or value not in downstream(
+        [raw], nodes_of([value])
+    ):
         raise ValueError("The custom loss does not depend on raw_prediction.")
     if value.shape != raw.shape:
         raise ValueError(

@@ -56,7 +56,9 @@ class Chunk:
             self.inputs += self._X
             self._lookup = self.feed("X_bounds", np.int64, (STEPS, 2, 1))
         else:
-            self._X = [self.feed("X", network.input_dtype, ("block", network.n_features))]
+            self._X = [
+                self.feed("X", network.input_dtype, ("block", network.n_features))
+            ]
             self._lookup = self.feed("X_index", np.int64, (STEPS, ROWS))
 
     def feed(self, name: str, dtype: np.typing.DTypeLike, shape: tuple) -> Tensor:
@@ -78,7 +80,9 @@ class Chunk:
     def counter(self) -> Tensor:
         """Return 0, 1, ... for the steps, in float64."""
         types = [(np.dtype(np.int64), (STEPS,))]
-        return apply("Range", [0, self.n_steps, 1], {}, types=types)[0].astype(np.float64)
+        return apply("Range", [0, self.n_steps, 1], {}, types=types)[0].astype(
+            np.float64
+        )
 
     def flatten(self, x: Tensor) -> Tensor:
         """Turn (steps, rows, outputs) into (steps * rows, outputs)."""

@@ -57,7 +57,12 @@ def _all_weights(network: Network) -> Group:
 
 @lru_cache(maxsize=CACHE_SIZE)
 def _compile(
-    network: Network, form: Form, loss: Loss, gradients: str, n_threads: int, device: Device
+    network: Network,
+    form: Form,
+    loss: Loss,
+    gradients: str,
+    n_threads: int,
+    device: Device,
 ) -> Session:
     return Session(gradient_model(network, form, loss, gradients), n_threads, device)
 
@@ -81,14 +86,18 @@ class FullBatchObjective:
         self._group = _all_weights(network)
         sparse = source.form.sparse
         size = min(n_samples, source.max_rows, rows_per_call(network, sparse))
-        self._chunks = np.split(np.arange(n_samples)[None], range(size, n_samples, size), 1)
+        self._chunks = np.split(
+            np.arange(n_samples)[None], range(size, n_samples, size), 1
+        )
         weight = source.sample_weight
         share = 1 / (n_samples if weight is None else weight.sum())
         # The first chunk brings the penalty.
         self._first = np.array([share, *h], np.float64)
         self._later = np.array([share, *h._replace(alpha=0.0)], np.float64)
         n_threads = training_threads(n_threads, network, size, sparse)
-        self._session = _compile(network, source.form, loss, gradients, n_threads, device)
+        self._session = _compile(
+            network, source.form, loss, gradients, n_threads, device
+        )
 
     def pack(self, weights: Sequence[np.ndarray]) -> np.ndarray:
         return self._group.pack(weights).astype(np.float64).ravel()

@@ -67,7 +67,12 @@ def forward_model(
 
 class _Predictor:
     def __init__(
-        self, network: Network, link: Link, n_statistics: int, sparse: bool, device: Device
+        self,
+        network: Network,
+        link: Link,
+        n_statistics: int,
+        sparse: bool,
+        device: Device,
     ) -> None:
         model = forward_model(network, link, n_statistics, sparse)
         # Python threads that share a one-thread session beat onnxruntime's own threads.

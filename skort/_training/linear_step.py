@@ -70,7 +70,10 @@ class LinearStep:
             types["l1_owed"] = double, vector
             types["squares"] = types["absolutes"] = dtype, vector
         if self.average:
-            types["average_coef"], types["average_intercept"] = types["coef"], types["intercept"]
+            types["average_coef"], types["average_intercept"] = (
+                types["coef"],
+                types["intercept"],
+            )
             types["rows_seen"] = double, ()
         if self.adaptive:
             types["rate_factor"] = double, vector
@@ -103,10 +106,14 @@ class LinearStep:
             if self.adaptive:
                 rate = rate * settings["rate_factor"]
             weight = None if weights is None else take(weights, i)
-            return self._step(old, chunk.X(i), take(chunk.y, i), weight, rate, n_rows, h)
+            return self._step(
+                old, chunk.X(i), take(chunk.y, i), weight, rate, n_rows, h
+            )
 
         carried = {name: x for name, x in state.items() if name not in settings}
-        carried, (raw, squares, *absolutes) = loop(body, carried, chunk.n_steps, chunk.n_rows)
+        carried, (raw, squares, *absolutes) = loop(
+            body, carried, chunk.n_steps, chunk.n_rows
+        )
         entries = self.loss.entries(
             chunk.flatten(chunk.y), chunk.flatten(raw), h.loss_parameter
         )
@@ -156,13 +163,17 @@ class LinearStep:
             }
             norms = [_column_sums("ReduceSumSquare", coef)]
             if self.l1:
-                new |= _apply_l1(old, new["coef"], X, pull, shrink, n_rows * rate * h.l1)
+                new |= _apply_l1(
+                    old, new["coef"], X, pull, shrink, n_rows * rate * h.l1
+                )
                 norms = [old["squares"], old["absolutes"]]
             if self.average:
                 new |= _average(old, new, n_rows, h.average_from)
             if self.passive_aggressive == "pa1":  # it skips a row of zeros altogether
                 is_empty = ops.sum(norm) == 0
-                new = {name: ops.where(is_empty, old[name], x) for name, x in new.items()}
+                new = {
+                    name: ops.where(is_empty, old[name], x) for name, x in new.items()
+                }
         return new, [raw, *norms]
 
     def _spread(

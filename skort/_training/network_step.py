@@ -62,7 +62,9 @@ class Layout:
             self._initial.update({group.key(name): x for name, x in slots.items()})
         tensors = {x.name: x for x in weights} | self._initial
         self.types = {name: (x.dtype, x.shape) for name, x in tensors.items()}
-        self._init = Session(to_model(weights, self._initial)) if self._initial else None
+        self._init = (
+            Session(to_model(weights, self._initial)) if self._initial else None
+        )
 
     def start(self, weights: Sequence[np.ndarray]) -> Arrays:
         """Return the state before the first step."""
@@ -71,11 +73,16 @@ class Layout:
             state.update(zip(self._initial, self._init.run(state)))
         return state
 
-    def resume(self, weights: Sequence[np.ndarray], slots: Sequence[Arrays]) -> Arrays | None:
+    def resume(
+        self, weights: Sequence[np.ndarray], slots: Sequence[Arrays]
+    ) -> Arrays | None:
         """Return the state made of stored slots, or None if they no longer fit."""
         try:
             state = self.packing.pack(
-                [{**own, WEIGHT: weight} for own, weight in zip(slots, weights, strict=True)]
+                [
+                    {**own, WEIGHT: weight}
+                    for own, weight in zip(slots, weights, strict=True)
+                ]
             )
         except (KeyError, ValueError):
             return None
@@ -148,7 +155,9 @@ class NetworkStep:
                 take(chunk.y, i),
                 loss=self.loss,
                 loss_parameter=h.loss_parameter,
-                row_weight=share if chunk.weight is None else share * take(chunk.weight, i),
+                row_weight=share
+                if chunk.weight is None
+                else share * take(chunk.weight, i),
                 gradients=self.gradients,
                 masks=[take(k, i).astype(dtype) * (1 / (1 - h.dropout)) for k in kept],
             )
@@ -161,7 +170,9 @@ class NetworkStep:
                 return self._update(layout, state, grads, h, step), [raw, *norms]
 
         state, (raw, *norms) = loop(body, state, chunk.n_steps, chunk.n_rows)
-        rows = self.loss.rows(chunk.flatten(chunk.y), chunk.flatten(raw), h.loss_parameter)
+        rows = self.loss.rows(
+            chunk.flatten(chunk.y), chunk.flatten(raw), h.loss_parameter
+        )
         loss = chunk.sum_by_step(rows, chunk.weight) / total
         return state, n_rows * (loss + penalty_value(norms, h, 1 / total))
 

@@ -26,7 +26,9 @@ class Group:
         self._weights = [weights[i] for i in members]
         self._joined = len(members) > 1
         self._sizes = [prod(weight.shape) for weight in self._weights]
-        self._slices = [slice(*ends) for ends in pairwise(accumulate(self._sizes, initial=0))]
+        self._slices = [
+            slice(*ends) for ends in pairwise(accumulate(self._sizes, initial=0))
+        ]
         self.name = "joined" if self._joined else self._weights[0].name
         self.shape = (sum(self._sizes),) if self._joined else self._weights[0].shape
 
@@ -64,7 +66,9 @@ class Packing:
     """Converts between the engine's state and one dict of slots for each weight."""
 
     def __init__(self, weights: Sequence[Weight], join: bool) -> None:
-        small = [i for i, w in enumerate(weights) if join and prod(w.shape) <= _MAX_JOINED]
+        small = [
+            i for i, w in enumerate(weights) if join and prod(w.shape) <= _MAX_JOINED
+        ]
         members = [[i] for i in range(len(weights)) if i not in small]
         self.groups = [Group(weights, group) for group in [small, *members] if group]
         self._n_weights = len(weights)
@@ -91,7 +95,9 @@ class Packing:
         slots: list[Arrays] = [{} for _ in range(self._n_weights)]
         for group, group_names in zip(self.groups, names):
             for name in group_names:
-                for i, array in zip(group.members, group.unpack(state[group.key(name)])):
+                for i, array in zip(
+                    group.members, group.unpack(state[group.key(name)])
+                ):
                     slots[i][name] = array
         return slots
 

@@ -50,7 +50,12 @@ def sum_rows_by_product(n_rows: Tensor) -> Rewrite:
         x, axes = node.inputs
         if x is None or x.dtype.kind != "f" or not _holds(axes, [0]):
             return None
-        if x.known_shape is None or x.ndim != 2 or x.shape[0] != ROWS or x.shape[1] == 1:
+        if (
+            x.known_shape is None
+            or x.ndim != 2
+            or x.shape[0] != ROWS
+            or x.shape[1] == 1
+        ):
             return None
         total = expand(constant(1, x.dtype), vector(1, n_rows), (1, ROWS)) @ x
         return [total if node.attrs.get("keepdims", 1) else op("Squeeze", total, [0])]
@@ -94,7 +99,9 @@ def tabulate_scalars(iteration: Tensor, state: set[Tensor]) -> Rewrite:
         varying.update(node.outputs)
         if node.op_type not in _ENTRYWISE or node.outputs[0].known_shape != ():
             return None
-        operands = [x if x is None or x not in varying else table_of(x) for x in node.inputs]
+        operands = [
+            x if x is None or x not in varying else table_of(x) for x in node.inputs
+        ]
         if any(x is None for x in operands):
             return None
         table = apply(node.op_type, operands, node.attrs, name=node.name)[0]

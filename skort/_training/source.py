@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from skort._graph.network import Network
 from skort._runtime.devices import CPU, Device
@@ -112,5 +111,7 @@ class BatchSource:
             feeds["X_bounds"] = np.stack([starts[:-1], starts[1:]], axis=1)[..., None]
         else:
             feeds["X"] = dense_rows(self._X, index.ravel(), self._dtype)
-            feeds["X_index"] = np.arange(index.size, dtype=np.int64).reshape(index.shape)
+            feeds["X_index"] = np.arange(index.size, dtype=np.int64).reshape(
+                index.shape
+            )
         return feeds

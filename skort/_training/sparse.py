@@ -48,12 +48,17 @@ class SparseBatch:
         return self._contract(other, self.rows, self.columns, n_features, n_features)
 
     def squared_row_norms(self) -> Tensor:
-        return op("Unsqueeze", _add_at(self.values**2, self.rows, self.n_rows, ROWS), [1])
+        return op(
+            "Unsqueeze", _add_at(self.values**2, self.rows, self.n_rows, ROWS), [1]
+        )
 
     def used_columns(self, n_features: int) -> Tensor:
         """Return a (n_features, 1) mask of the columns that have an entry."""
         ones = broadcast_like(1, self.values)
-        return op("Unsqueeze", _add_at(ones, self.columns, n_features, n_features), [1]) > 0
+        return (
+            op("Unsqueeze", _add_at(ones, self.columns, n_features, n_features), [1])
+            > 0
+        )
 
     def _contract(
         self, dense: Tensor, read: Tensor, write: Tensor, size: Tensor | int, dim: Dim
@@ -62,7 +67,9 @@ class SparseBatch:
             terms = op("GatherElements", op("Squeeze", dense, [1]), read) * self.values
             return op("Unsqueeze", _add_at(terms, write, size, dim), [1])
         terms = take(dense, read) * op("Unsqueeze", self.values, [1])
-        return _add_at(terms, broadcast_like(op("Unsqueeze", write, [1]), terms), size, dim)
+        return _add_at(
+            terms, broadcast_like(op("Unsqueeze", write, [1]), terms), size, dim
+        )
 
 
 def _add_at(terms: Tensor, index: Tensor, size: Tensor | int, dim: Dim) -> Tensor:

@@ -60,7 +60,9 @@ def training_model(step: Step) -> onnx.ModelProto:
     numbers = chunk.feed("numbers", np.float64, (n_numbers,))
     steps_done, rows_done, *h = (take(numbers, i) for i in range(n_numbers))
     state = _placeholders(step)
-    new, loss = step.graph(chunk, state, step.hyperparameters(*h), steps_done, rows_done)
+    new, loss = step.graph(
+        chunk, state, step.hyperparameters(*h), steps_done, rows_done
+    )
     outputs = {"loss": loss, **{f"new/{name}": new[name] for name in state}}
     return to_model([*chunk.inputs, *state.values()], outputs, "training")
 

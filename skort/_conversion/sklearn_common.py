@@ -1,0 +1,34 @@
+"""Moving parameters and attributes between an estimator and its counterpart."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+_DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_", "n_iter_", "t_")
+
+
+def copy_attributes(source: Any, target: Any, names: Iterable[str]) -> None:
+    """Copy the attributes that all estimators have, and `names`, where they exist."""
+    for name in (*_DATA_ATTRIBUTES, *names):
+        if hasattr(source, name):
+            setattr(target, name, copy.deepcopy(getattr(source, name)))
+
+
+def make_counterpart(estimator: Any, cls: type, unsupported: Iterable[str]) -> Any:
+    """Return an unfitted `cls` with the parameters that it shares with `estimator`.
+
+    Those named in `unsupported` keep their defaults, with a warning.
+    """
+    dropped = list(unsupported)
+    if dropped:
+        settings = ", ".join(f"{name}={getattr(estimator, name)!r}" for name in dropped)
+        warnings.warn(
+            f"{cls.__name__} cannot represent {settings}. The converted model predicts "
+            "the same, but would train on without that.",
+            stacklevel=4,
+        )
+    names = [name for name in cls().get_params() if name not in dropped]
+    return cls(**{name: copy.deepcopy(getattr(estimator, name)) for name in names})

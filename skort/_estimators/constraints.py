@@ -1,0 +1,108 @@
+"""The values that parameters may take, declared as scikit-learn declares them."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
+
+from skort._autodiff.backward import SOURCES
+from skort._pieces import losses
+from skort._pieces.activations import ACTIVATIONS
+
+Constraints = dict[str, Any]
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_PROPORTION = Interval(Real, 0, 1, closed="both")
+_BELOW_ONE = Interval(Real, 0, 1, closed="left")
+_FRACTION = Interval(Real, 0, 1, closed="neither")
+
+COMMON: Constraints = {
+    "alpha": [_NOT_NEGATIVE],
+    "batch_size": [StrOptions({"auto"}), _COUNT],
+    "device": [str],
+    "dtype": [
+        StrOptions({"float32", "float64"}),
+        Options(type, {np.float32, np.float64}),
+        Options(np.dtype, {np.dtype(np.float32), np.dtype(np.float64)}),
+        None,
+    ],
+    "early_stopping": ["boolean"],
+    "gradients": [StrOptions(set(SOURCES))],
+    "init": [HasMethods(["predict"]), None],
+    "max_iter": [_COUNT],
+    "n_threads": [_COUNT, None],
+    "random_state": ["random_state"],
+    "shuffle": ["boolean"],
+    "verbose": ["verbose"],
+    "warm_start": ["boolean"],
+}
+
+NETWORK: Constraints = {
+    **COMMON,
+    "beta_1": [_BELOW_ONE],
+    "beta_2": [_BELOW_ONE],
+    "epsilon": [_POSITIVE],
+    "l1_ratio": [_PROPORTION],
+    "learning_rate": [StrOptions({"constant", "invscaling", "adaptive", "cosine"})],
+    "learning_rate_init": [_POSITIVE],
+    "max_fun": [_COUNT],
+    "max_grad_norm": [_POSITIVE, None],
+    "momentum": [_PROPORTION],
+    "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+    "nesterovs_momentum": ["boolean"],
+    "power_t": [_NOT_NEGATIVE],
+    "solver": [StrOptions({"lbfgs", "sgd", "adam"}), HasMethods(["init", "update"])],
+    "tol": [_NOT_NEGATIVE],
+    "validation_fraction": [_BELOW_ONE],
+    "weight_decay": [_NOT_NEGATIVE],
+}
+NETWORK_REGRESSOR: Constraints = {
+    **NETWORK,
+    "absolute_ratio": [_PROPORTION],
+    "huber_delta": [_POSITIVE],
+    "loss": [StrOptions(set(losses.REGRESSION)), callable],
+    "quantile": [_FRACTION],
+    "scale_target": ["boolean"],
+}
+NETWORK_CLASSIFIER: Constraints = {
+    **NETWORK,
+    "class_weight": [StrOptions({"balanced"}), dict, list, None],
+    "loss": [StrOptions({"log_loss"}), callable],
+}
+PERCEPTRON: Constraints = {
+    "activation": [StrOptions(set(ACTIVATIONS))],
+    "dropout": [_BELOW_ONE],
+    "hidden_layer_sizes": ["array-like", _COUNT],
+}
+
+LINEAR: Constraints = {
+    **COMMON,
+    "average": [_COUNT, "boolean"],
+    "epsilon": [_NOT_NEGATIVE],
+    "eta0": [_POSITIVE],
+    "fit_intercept": ["boolean"],
+    "l1_ratio": [_PROPORTION, None],
+    "learning_rate": [
+        StrOptions({"constant", "optimal", "invscaling", "adaptive", "pa1", "pa2"})
+    ],
+    "n_iter_no_change": [_COUNT],
+    "penalty": [StrOptions({"l2", "l1", "elasticnet"}), None],
+    "power_t": [Interval(Real, None, None, closed="neither")],
+    "tol": [_NOT_NEGATIVE, None],
+    "validation_fraction": [_FRACTION],
+}
+LINEAR_REGRESSOR: Constraints = {
+    **LINEAR,
+    "loss": [StrOptions(set(losses.LINEAR_REGRESSION)), callable],
+}
+LINEAR_CLASSIFIER: Constraints = {
+    **LINEAR,
+    "class_weight": [StrOptions({"balanced"}), dict, None],
+    "loss": [StrOptions(set(losses.LINEAR_CLASSIFICATION)), callable],
+    "n_jobs": [Integral, None],
+}

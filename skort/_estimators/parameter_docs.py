@@ -1,0 +1,230 @@
+"""The descriptions of the parameters and attributes that estimators share."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import TypeVar
+
+_C = TypeVar("_C", bound=type)
+
+#: For each name, its type on the first line and then its description.
+Descriptions = dict[str, str]
+
+
+def public_estimator(
+    parameters: Descriptions, attributes: Descriptions
+) -> Callable[[_C], _C]:
+    """Fill in a class's `{parameters}` and `{attributes}`, and name it `skort.<Name>`.
+
+    Pickles hold that name, which leaves the private modules free to change.
+    """
+
+    def decorate(cls: _C) -> _C:
+        entries = [
+            _entry(
+                p.name,
+                parameters[p.name],
+                "" if p.default is p.empty else f", default={p.default!r}",
+            )
+            for p in inspect.signature(cls).parameters.values()
+        ]
+        fitted = [_entry(name, text) for name, text in attributes.items()]
+        cls.__doc__ = (
+            inspect.cleandoc(cls.__doc__ or "")
+            .replace("{parameters}", "\n\n".join(entries))
+            .replace("{attributes}", "\n\n".join(fitted))
+        )
+        cls.__module__ = "skort"
+        return cls
+
+    return decorate
+
+
+def _entry(name: str, text: str, default: str = "") -> str:
+    kind, description = inspect.cleandoc(text).split("\n", 1)
+    return f"{name} : {kind}{default}\n{textwrap.indent(description, '    ')}"
+
+
+COMMON: Descriptions = {
+    "max_iter": """int
+        The largest number of epochs, or for 'lbfgs' of iterations.""",
+    "shuffle": """bool
+        Whether to shuffle the rows before each epoch.""",
+    "random_state": """int, RandomState instance or None
+        Seeds all that is random in a fit. Pass an int for repeatable results.""",
+    "verbose": """bool or int
+        Whether to print progress.""",
+    "warm_start": """bool
+        Whether `fit` starts from the weights of the previous fit.""",
+    "early_stopping": """bool
+        Whether to stop on the score of a validation set, in place of the training
+        loss. The set is `X_val` if `fit` is given one, or else is split off.""",
+    "validation_fraction": """float
+        The share of rows that `early_stopping` splits off.""",
+    "n_iter_no_change": """int
+        How many epochs may pass without an improvement of `tol`.""",
+    "init": """estimator or None
+        A fitted model of the same architecture, from scikit-learn or skort, whose
+        weights every `fit` starts from. It is never changed. In a parameter grid,
+        wrap it in :class:`~sklearn.frozen.FrozenEstimator`.""",
+    "dtype": """{'float32', 'float64'} or None
+        The type to train and predict in. With None the first fit takes it from `X`,
+        and `predict` uses the wider of the model's type and its input's.""",
+    "n_threads": """int or None
+        The number of threads. None picks it from the size of the work, within the
+        limits of joblib, threadpoolctl, ``OMP_NUM_THREADS`` and CPU quotas.""",
+    "device": """str
+        'cpu', 'cuda' or 'cuda:N'. CUDA needs ``onnxruntime-gpu`` and is untested.""",
+    "gradients": """{'auto', 'builtin', 'onnxruntime-training'}
+        Who derives the backward pass. 'auto' uses skort's rules, and the builder of
+        ``onnxruntime-training``, if installed, for a graph that they cannot do.""",
+    "class_weight": """dict, 'balanced' or None
+        Weights by class label, which multiply `sample_weight`. 'balanced' makes them
+        inversely proportional to the classes' frequencies.""",
+}
+
+NETWORK: Descriptions = {
+    **COMMON,
+    "solver": """{'adam', 'sgd', 'lbfgs'} or object
+        The optimizer. An object is a custom update rule, with ``init(weight)`` and
+        ``update(grad, state, weight, learning_rate, step)``.""",
+    "alpha": """float
+        The strength of the penalty, which skips biases. It is divided by the number
+        of rows in a batch, or by their total weight.""",
+    "l1_ratio": """float
+        The share of L1 in the penalty; the rest is L2.""",
+    "weight_decay": """float
+        Each step also multiplies the penalised weights by
+        ``1 - learning rate * weight_decay``, as in AdamW.""",
+    "max_grad_norm": """float or None
+        Each step's gradient, penalty included, is scaled down to this joint norm.""",
+    "batch_size": """int or 'auto'
+        Rows in a step. 'auto' is ``min(200, n_samples)``.""",
+    "learning_rate": """{'constant', 'invscaling', 'adaptive', 'cosine'}
+        The schedule. After each epoch 'invscaling' sets the rate to
+        ``learning_rate_init / (t_ + 1) ** power_t``, and 'adaptive' divides it by 5
+        when progress stalls; 'adam' ignores both. 'cosine' falls towards zero, step
+        by step, over `max_iter` epochs.""",
+    "learning_rate_init": """float
+        The rate that the schedule starts from.""",
+    "power_t": """float
+        The exponent of 'invscaling'.""",
+    "tol": """float
+        The least change of the loss or validation score that counts as progress. For
+        'lbfgs', the size of gradient at which it stops.""",
+    "momentum": """float
+        The momentum of 'sgd'.""",
+    "nesterovs_momentum": """bool
+        Whether 'sgd' uses Nesterov's momentum.""",
+    "beta_1": """float
+        The decay of Adam's first moment.""",
+    "beta_2": """float
+        The decay of Adam's second moment.""",
+    "epsilon": """float
+        What Adam adds to its denominator.""",
+    "max_fun": """int
+        The largest number of loss evaluations for 'lbfgs'.""",
+}
+NETWORK_REGRESSOR: Descriptions = {
+    **NETWORK,
+    "loss": """str or callable
+        'squared_error' (half the squared residual), 'poisson' (with a log link),
+        'absolute_error', 'huber', 'quantile', 'absolute_squared_error', or a function
+        ``(y_true, raw_prediction)`` written with :mod:`skort.ops`.""",
+    "huber_delta": """float
+        The residual at which 'huber' turns from squared to linear.""",
+    "quantile": """float
+        The quantile that the loss 'quantile' predicts.""",
+    "absolute_ratio": """float
+        The share of 'absolute_error' in 'absolute_squared_error'.""",
+    "scale_target": """bool
+        Whether to train on standardised targets. Predictions are in the original
+        units; losses and `huber_delta` are in standard deviations.""",
+}
+NETWORK_CLASSIFIER: Descriptions = {
+    **NETWORK,
+    "loss": """'log_loss' or callable
+        A function ``(y_true, raw_prediction)``, written with :mod:`skort.ops`, gets 0/1
+        indicators and logits: one column for two classes, else one for each.""",
+}
+PERCEPTRON: Descriptions = {
+    "hidden_layer_sizes": """array-like of int
+        The number of units in each hidden layer.""",
+    "activation": """str
+        'identity', 'logistic', 'tanh', 'relu', 'gelu' (the tanh form), 'silu' or
+        'leaky_relu' (slope 0.01).""",
+    "dropout": """float
+        The chance that a hidden unit is left out of a row's training step.""",
+}
+
+LINEAR: Descriptions = {
+    **COMMON,
+    "penalty": """{'l2', 'l1', 'elasticnet'} or None
+        The penalty. With an L1 term, coefficients can become exactly zero.""",
+    "alpha": """float
+        The strength of the penalty. It also sets the 'optimal' learning rate.""",
+    "l1_ratio": """float or None
+        The share of L1 in 'elasticnet'.""",
+    "fit_intercept": """bool
+        Whether to train the intercept.""",
+    "tol": """float or None
+        The least change of the objective or validation score that counts as
+        progress. With None, all `max_iter` epochs run.""",
+    "epsilon": """float
+        The threshold of 'huber' and of the epsilon-insensitive losses.""",
+    "learning_rate": """str
+        The rate at row `t`: 'constant' is `eta0`; 'optimal' is
+        ``1 / (alpha * (t + t0))``; 'invscaling' is ``eta0 / t ** power_t``;
+        'adaptive' starts at `eta0` and divides by 5 when progress stalls; 'pa1' and
+        'pa2' take passive-aggressive steps, of one row each.""",
+    "eta0": """float
+        The initial rate, or the aggressiveness of 'pa1' and 'pa2'.""",
+    "power_t": """float
+        The exponent of 'invscaling'.""",
+    "average": """bool or int
+        Whether the model is the mean of the iterates. An int starts the mean at that
+        row.""",
+    "batch_size": """int or 'auto'
+        Rows whose steps are summed. 'auto' takes as many as the data and the current
+        rate keep stable. 1 is scikit-learn's algorithm, and is much slower than it.""",
+}
+
+FITTED: Descriptions = {
+    "n_features_in_": """int
+        The number of features seen in `fit`.""",
+    "feature_names_in_": """ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.""",
+    "n_iter_": """int
+        The epochs, or for 'lbfgs' the iterations, of the last call.""",
+    "loss_curve_": """list of float
+        The training objective of each epoch.""",
+    "validation_scores_": """list of float or None
+        With `early_stopping`, the validation score after each epoch.""",
+}
+NETWORK_FITTED: Descriptions = {
+    **FITTED,
+    "loss_": """float
+        The latest training objective.""",
+    "best_loss_": """float or None
+        The lowest training objective, or None with `early_stopping`.""",
+    "best_validation_score_": """float or None
+        With `early_stopping`, the score of the weights that were kept.""",
+    "t_": """int
+        The number of rows trained on.""",
+    "n_outputs_": """int
+        The number of raw outputs.""",
+    "out_activation_": """str
+        The link from raw outputs to predictions.""",
+}
+CLASSES: Descriptions = {
+    "classes_": """ndarray of shape (n_classes,)
+        The class labels.""",
+}
+TARGET_STATISTICS: Descriptions = {
+    "target_mean_": """ndarray of shape (n_outputs_,)
+        With `scale_target`, what is added to the scaled outputs.""",
+    "target_scale_": """ndarray of shape (n_outputs_,)
+        With `scale_target`, what the outputs are multiplied by.""",
+}

@@ -1,0 +1,126 @@
+"""The layers of a multi-layer perceptron: `coefs_` and `intercepts_`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skort._conversion.layers import Perceptron
+from skort._conversion.sklearn_mlp import layers_in_target_units, mlp_to_sklearn
+from skort._estimators.fit_loop import FitCall, Run
+from skort._estimators.init_model import checked_init, require_equal
+from skort._estimators.limits import check_model_size
+from skort._estimators.network import BaseNetworkEstimator
+
+
+class BasePerceptron(BaseNetworkEstimator):
+    _weights_attribute = "coefs_"
+    #: scikit-learn's class for the same model.
+    _counterpart: type
+
+    activation: str
+    hidden_layer_sizes: Any
+    init: Any
+
+    def to_sklearn(self) -> Any:
+        """Return this model as a fitted scikit-learn estimator.
+
+        It predicts the same, can train on, and needs no skort to unpickle. An activation
+        that scikit-learn lacks is an error. Settings that it lacks and that only matter
+        in training, such as `dropout`, are dropped with a warning.
+
+        Returns
+        -------
+        estimator : MLPRegressor or MLPClassifier
+            It shares no array with this one.
+        """
+        self._check_fitted()
+        return mlp_to_sklearn(self, self._counterpart)
+
+    def _weights(self) -> Sequence[Any]:
+        return [*self.coefs_, *self.intercepts_]
+
+    def _set_weights(self, weights: Sequence[np.ndarray]) -> None:
+        n_layers = len(weights) // 2
+        self.coefs_: list[np.ndarray] = list(weights[:n_layers])
+        self.intercepts_: list[np.ndarray] = list(weights[n_layers:])
+        self.n_layers_ = n_layers + 1
+
+    def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Perceptron:
+        return _perceptron(tuple([w.shape for w in weights]), dtype, self.activation)
+
+    def _hidden_sizes(self) -> list[int]:
+        sizes = self.hidden_layer_sizes
+        sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+        if not all(isinstance(size, int | Integral) and size > 0 for size in sizes):
+            raise ValueError(
+                f"hidden_layer_sizes must be > 0, got {sizes}. Use integers."
+            )
+        return [int(size) for size in sizes]
+
+    def _start(self, call: FitCall, **initial: Any) -> Run:
+        if call.resume:
+            sizes = [len(bias) for bias in self.intercepts_[:-1]]
+            if sizes != self._hidden_sizes():
+                warnings.warn(
+                    f"Training goes on with the hidden layers of coefs_, {sizes}, not "
+                    f"with hidden_layer_sizes={self.hidden_layer_sizes}.",
+                    stacklevel=2,
+                )
+        return super()._start(call)
+
+    def _initialize(self, call: FitCall) -> None:
+        units = [self.n_features_in_, *self._hidden_sizes(), call.n_outputs]
+        check_model_size(sum((m + 1) * n for m, n in pairwise(units)), call.dtype)
+        if self.init is None:
+            layers = [self._random_layer(call, *shape) for shape in pairwise(units)]
+            coefs, intercepts = zip(*layers)
+            self._set_weights([*coefs, *intercepts])
+        else:
+            self._set_weights([w.astype(call.dtype) for w in self._init_weights(units)])
+
+    def _random_layer(
+        self, call: FitCall, fan_in: int, fan_out: int
+    ) -> list[np.ndarray]:
+        """Draw Glorot's uniform weights, in scikit-learn's order."""
+        bound = np.sqrt(
+            (2.0 if self.activation == "logistic" else 6.0) / (fan_in + fan_out)
+        )
+        return [
+            call.random_state.uniform(-bound, bound, shape).astype(
+                call.dtype, copy=False
+            )
+            for shape in ((fan_in, fan_out), fan_out)
+        ]
+
+    def _init_weights(self, units: list[int]) -> list[np.ndarray]:
+        model = checked_init(self, (self._counterpart, BasePerceptron))
+        found = [len(model.coefs_[0]), *(len(bias) for bias in model.intercepts_)]
+        require_equal("list of layer sizes", found, units)
+        require_equal("activation", model.activation, self.activation)
+        coefs, intercepts = layers_in_target_units(model)
+        if hasattr(self, "target_scale_"):  # start from the same predictions
+            coefs[-1] = coefs[-1] / self.target_scale_
+            intercepts[-1] = (intercepts[-1] - self.target_mean_) / self.target_scale_
+        return [*coefs, *intercepts]
+
+
+@lru_cache(maxsize=256)
+def _perceptron(
+    shapes: tuple[tuple[int, ...], ...], dtype: np.dtype, activation: str
+) -> Perceptron:
+    matrices = shapes[: len(shapes) // 2]
+    if matrices and all(len(shape) == 2 for shape in matrices):
+        units = (matrices[0][0], *(shape[1] for shape in matrices))
+        network = Perceptron(units, dtype, activation)
+        if shapes == tuple(weight.shape for weight in network.weights):
+            return network
+    raise ValueError(
+        f"coefs_ and intercepts_ do not form a network: their shapes are {list(shapes)}."
+    )

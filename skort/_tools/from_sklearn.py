@@ -1,0 +1,73 @@
+"""Turning scikit-learn's estimators into skort's."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.linear_model import SGDClassifier, SGDRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import Pipeline
+
+from skort._conversion.sklearn_mlp import mlp_from_sklearn
+from skort._conversion.sklearn_sgd import sgd_from_sklearn
+from skort._estimators.mlp import ORTMLPClassifier, ORTMLPRegressor
+from skort._estimators.sgd import ORTSGDClassifier, ORTSGDRegressor
+
+_EQUIVALENTS: dict[type, tuple[Any, Callable[[Any, Any], None]]] = {
+    MLPRegressor: (ORTMLPRegressor, mlp_from_sklearn),
+    MLPClassifier: (ORTMLPClassifier, mlp_from_sklearn),
+    SGDRegressor: (ORTSGDRegressor, sgd_from_sklearn),
+    SGDClassifier: (ORTSGDClassifier, sgd_from_sklearn),
+}
+
+
+def from_sklearn(model: Any, **params: Any) -> Any:
+    """Return the skort equivalent of a scikit-learn model.
+
+    A fitted model predicts the same at once, and `partial_fit` goes on from its weights,
+    step count and optimizer state. The original is left as it is.
+
+    Parameters
+    ----------
+    model : estimator
+        An `MLPRegressor`, `MLPClassifier`, `SGDRegressor` or `SGDClassifier`, fitted or
+        not, or a `Pipeline` that ends in one.
+
+    **params : dict
+        Parameters to set on the new estimator.
+
+    Returns
+    -------
+    estimator : estimator
+        The skort estimator, or a copy of the pipeline that ends in it.
+
+    Examples
+    --------
+    >>> from sklearn.neural_network import MLPRegressor
+    >>> import skort
+    >>> skort.from_sklearn(MLPRegressor(alpha=0.1), dtype="float32")
+    ORTMLPRegressor(alpha=0.1, dtype='float32')
+    """
+    if isinstance(model, Pipeline) and model.steps:
+        *transformers, (name, last) = model.steps
+        converted = from_sklearn(last, **params)
+        pipeline = copy.copy(model)
+        pipeline.steps = [*copy.deepcopy(transformers), (name, converted)]
+        return pipeline
+    if type(model) not in _EQUIVALENTS:
+        supported = ", ".join(cls.__name__ for cls in _EQUIVALENTS)
+        raise TypeError(
+            f"from_sklearn cannot convert a {type(model).__name__}. It supports "
+            f"{supported}, and a Pipeline that ends in one of them."
+        )
+    cls, copy_state = _EQUIVALENTS[type(model)]
+    estimator = cls(**copy.deepcopy(model.get_params(deep=False))).set_params(**params)
+    if hasattr(model, "_metadata_request"):
+        for method in ("fit", "partial_fit", "score"):
+            requests = getattr(model.get_metadata_routing(), method).requests
+            getattr(estimator, f"set_{method}_request")(**requests)
+    if getattr(model, estimator._weights_attribute, None) is not None:
+        copy_state(model, estimator)
+    return estimator
