@@ -108,10 +108,26 @@ def _convert(estimator: Any, scope: Any, operator: Any, container: Any) -> None:
     container.initializers.extend(graph.initializer)
     for node in graph.node:
         container.check_white_black_list(node.op_type)
-        container.nodes.append(node)
+    _add_as_one_block(graph, container)
     container.node_domain_version_pair_sets.update(opsets.items())
     for value, variable in zip(graph.output, operator.outputs):
         container.add_node("Identity", value.name, variable.full_name, op_version=1)
+
+
+def _add_as_one_block(graph: onnx.GraphProto, container: Any) -> None:
+    # skl2onnx ends by sorting the nodes, which fails on an omitted optional input and
+    # overlooks what a subgraph reads. One node holds the graph's place until then.
+    inputs, outputs = ([x.name for x in side] for side in (graph.input, graph.output))
+    block = helper.make_node("Block", inputs, outputs)
+    container.nodes.append(block)
+    sort = container.ensure_topological_order
+
+    def sort_and_expand() -> None:
+        sort()
+        position = container.nodes.index(block)
+        container.nodes[position : position + 1] = graph.node
+
+    container.ensure_topological_order = sort_and_expand
 
 
 def _trace(

@@ -1,0 +1,300 @@
+"""Exports of the steps that prepare a table, on every kind of column and gap."""
+
+import json
+import re
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from export_helpers import (
+    CLASSES,
+    X_NEW,
+    X,
+    Y,
+    assert_exports,
+    houses,
+    plain_table,
+    sgd,
+)
+from plain_serving import serve
+from scipy import sparse
+from sklearn.compose import (
+    ColumnTransformer,
+    make_column_selector,
+    make_column_transformer,
+)
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
+
+import skort
+
+pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
+
+DISCRETE = ["rooms [n]", "has lift", "town", "label", "heating"]
+PICKS = np.random.default_rng(0).choice(4, size=len(Y), p=[0.5, 0.3, 0.15, 0.05])
+
+
+def fit(data, *steps):
+    return make_pipeline(*steps, sgd()).fit(data, Y)
+
+
+def column_of(values):
+    return [values[k] for k in PICKS]
+
+
+def metadata(exported):
+    return {entry.key: entry.value for entry in exported.metadata_props}
+
+
+COLUMNS = {
+    "object with NaN": lambda v: pd.Series([*v, np.nan], dtype=object),
+    "object with None": lambda v: pd.Series([*v, None], dtype=object),
+    "category": lambda v: pd.Series([*v, None], dtype="category"),
+    "inferred": lambda v: pd.Series([*v, None]),
+    "polars": lambda v: pl.Series([*v, None]),
+}
+
+
+def frame_with_gaps(kind, values):
+    series = COLUMNS[kind](values)
+    picks = np.minimum(np.array([0, 3, 1, 2])[PICKS], len(values))
+    if kind == "polars":
+        return pl.DataFrame({"a b": series[picks]})
+    return pd.DataFrame({"a b": series.iloc[picks].reset_index(drop=True)})
+
+
+@pytest.mark.parametrize(
+    "kind, missing",
+    [
+        *product(COLUMNS, ["no imputer", np.nan, pd.NA]),
+        *product(["object with None", "polars"], [None, "None"]),
+    ],
+    ids=str,
+)
+def test_gaps_in_text(kind, missing):
+    data = frame_with_gaps(kind, ["x", "None", ""])
+    steps = [OneHotEncoder()]
+    if str(missing) != "no imputer":
+        steps.insert(0, SimpleImputer(missing_values=missing, strategy="constant"))
+    assert_exports(fit(data, *steps), data)
+
+
+@pytest.mark.parametrize("values", [[3, 10, -1], [0.1, 2.5, 1e-50], [True, False]])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_gaps_in_numbers(kind, values):
+    data = frame_with_gaps(kind, values)
+    assert_exports(fit(data, OneHotEncoder()), data)
+    assert_exports(fit(data, SimpleImputer(add_indicator=True)), data)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["string", "string[pyarrow]", "large_string[pyarrow]"]
+)
+def test_text_whose_gaps_are_pandas_na(dtype):
+    data = pd.DataFrame({"a": column_of(["x", None, "y", "z"])}, dtype=dtype)
+    imputer = SimpleImputer(missing_values=pd.NA, strategy="most_frequent")
+    assert_exports(fit(data, imputer, OneHotEncoder()), data)
+
+
+@pytest.mark.parametrize("kind", ["object with NaN", "inferred", "polars"])
+def test_gaps_are_handled_though_X_has_none(kind):
+    data = frame_with_gaps(kind, ["x", "y", "z"])
+    complete = data.drop_nulls() if kind == "polars" else data.dropna()
+    model = fit(data, SimpleImputer(strategy="constant"), OneHotEncoder())
+    assert_exports(model, complete, data)
+
+
+def test_text_that_spells_nan_is_not_a_gap():
+    data = frame_with_gaps("inferred", ["nan", "<nan>", "x"])
+    exported = assert_exports(fit(data, OneHotEncoder()), data)
+    assert json.loads(metadata(exported)["inputs"])[0]["missing"] == "<<nan>>"
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        OneHotEncoder(handle_unknown="ignore", drop="first", dtype=np.float32),
+        OneHotEncoder(handle_unknown="ignore", drop="if_binary", min_frequency=30),
+        OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
+        OneHotEncoder(handle_unknown="warn", max_categories=3, drop="first"),
+        OneHotEncoder(handle_unknown="ignore", max_categories=1),
+        OrdinalEncoder(
+            handle_unknown="use_encoded_value",
+            unknown_value=-1,
+            encoded_missing_value=-2,
+            max_categories=3,
+        ),
+        TargetEncoder(),
+    ],
+    ids=repr,
+)
+def test_encoders_on_known_and_unknown_categories(encoder):
+    data, new_data = houses(0)[DISCRETE], houses(1)[DISCRETE]
+    new_data.loc[:9, ["rooms [n]", "town"]] = [99, "Atlantis"]
+    assert_exports(fit(data, encoder), data, new_data)
+
+
+def test_target_encoder_with_three_classes():
+    data = houses()[DISCRETE]
+    model = make_pipeline(TargetEncoder(), skort.ORTSGDClassifier(random_state=0))
+    assert_exports(model.fit(data, CLASSES), data)
+
+
+@pytest.mark.parametrize("column, unknown", [("town", "Atlantis"), ("rooms [n]", 99)])
+def test_unknown_category_fails_as_in_scikit_learn(column, unknown):
+    data = houses()[[column]]
+    exported = skort.to_onnx(fit(data, OneHotEncoder()), data)
+    with pytest.raises(Exception, match=re.escape(f"known_categories/{column}")):
+        serve(exported.SerializeToString(), {column: [unknown]})
+
+
+@pytest.mark.filterwarnings("ignore:Skipping features")
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"strategy": "median", "add_indicator": True},
+        {"keep_empty_features": True},
+        {"strategy": "constant", "fill_value": -3, "keep_empty_features": True},
+        {"missing_values": -1.0, "add_indicator": True},
+    ],
+    ids=str,
+)
+def test_imputer_on_numbers(params):
+    gap = params.get("missing_values", np.nan)
+    data, new_data = np.where(X > 1, gap, X), np.where(X_NEW > 1, gap, X_NEW)
+    data[:, 1] = gap
+    assert_exports(fit(data, SimpleImputer(**params)), data, new_data)
+
+
+def test_imputer_keeps_float64_precision():
+    data = 1e9 + np.where(X > 1, np.nan, X)
+    assert_exports(fit(data, SimpleImputer(), StandardScaler()), data)
+
+
+@pytest.mark.parametrize("strategy", ["most_frequent", "constant"])
+@pytest.mark.parametrize("as_array", [False, True])
+def test_one_imputer_for_text_integers_and_bools(strategy, as_array):
+    data = houses()[DISCRETE]
+    data = data.to_numpy(dtype=object) if as_array else data
+    imputer = SimpleImputer(strategy=strategy, add_indicator=True)
+    assert_exports(fit(data, imputer, OneHotEncoder()), data)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        ["c", "a"],
+        [-1, 0],
+        slice("b", "c"),
+        slice(1, None, 2),
+        np.array([True, False, False, True]),
+        pd.Index(["d"]),
+        make_column_selector("[bd]"),
+        [],
+    ],
+    ids=lambda key: type(key).__name__,
+)
+def test_ways_to_select_columns(key):
+    data = pd.DataFrame(X, columns=list("abcd"))
+    columns = ColumnTransformer(
+        [("scale", StandardScaler(), key), ("unused", "drop", ["a"])],
+        remainder="passthrough",
+        transformer_weights={"scale": 0.5},
+    )
+    assert_exports(fit(data, columns), data[list("dcab")])
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_steps_that_pass_frames_to_each_other(output):
+    data = houses()[["area (m²)", "town"]]
+    fill = make_column_transformer(
+        (SimpleImputer(strategy="constant"), ["town"]),
+        (SimpleImputer(), ["area (m²)"]),
+        verbose_feature_names_out=False,
+    ).set_output(transform=output)
+    encode = make_column_transformer(
+        (OneHotEncoder(), ["town"]), remainder=StandardScaler()
+    )
+    assert_exports(fit(data, fill, encode), data)
+
+
+def test_feature_union():
+    union = FeatureUnion(
+        [
+            ("pca", PCA(2)),
+            ("size", FunctionTransformer(np.abs)),
+            ("same", "passthrough"),
+            ("unused", "drop"),
+        ],
+        transformer_weights={"pca": 0.5},
+    )
+    assert_exports(fit(X, union), X, X_NEW)
+
+
+@pytest.mark.parametrize(
+    "function", [np.abs, np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.square]
+)
+def test_numpy_functions(function):
+    data = np.abs(X) / 2 + 0.1
+    assert_exports(fit(data, FunctionTransformer(function)), data)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        sparse.coo_array,
+        sparse.csr_matrix,
+        np.asfortranarray,
+        np.ndarray.tolist,
+        pd.DataFrame,
+        lambda x: x.astype(">f8"),
+        lambda x: x.astype(np.int32),
+        lambda x: x.astype(object),
+        lambda x: x > 0,
+    ],
+)
+def test_forms_of_an_array(convert):
+    data = convert(X)
+    assert_exports(sgd().fit(data, Y), data)
+
+
+def test_polars_frame():
+    data = pl.from_pandas(houses()).drop("sold")
+    fill = SimpleImputer(missing_values=None, strategy="most_frequent")
+    columns = make_column_transformer(
+        (make_pipeline(fill, OneHotEncoder()), ["town", "label", "has lift"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["area (m²)", "floor"]),
+    )
+    assert_exports(fit(data, columns), data)
+
+
+def test_metadata_describes_the_columns_that_are_used():
+    data = houses().astype({"area (m²)": np.float32})
+    columns = make_column_transformer(
+        (OneHotEncoder(), ["label", "has lift"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["area (m²)"]),
+    )
+    exported = skort.to_onnx(fit(data, columns), data)
+    entries = json.loads(metadata(exported)["inputs"])
+    assert [list(entry) for entry in entries] == 3 * [
+        ["name", "columns", "dtype", "missing"]
+    ]
+    assert [list(entry.values()) for entry in entries] == [
+        ["area (m²)", ["area (m²)"], "float32", None],
+        ["has lift", ["has lift"], "float64", None],
+        ["label_", ["label"], "str", "nan"],
+    ]
+    assert [x.name for x in exported.graph.input] == [e["name"] for e in entries]
+    outputs = serve(exported.SerializeToString(), plain_table(data[:0]))
+    assert outputs["variable"].shape == (0, 1)
