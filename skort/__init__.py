@@ -8,11 +8,13 @@ from skort._tools.forward_backward import ForwardBackward
 from skort._tools.from_sklearn import from_sklearn
 from skort._tools.gradient import gradient
 from skort._tools.loss import add_loss
+from skort._tools.loss_curve import LossCurveDisplay
 from skort._tools.weights import list_weights
 from skort._version import __version__
 
 __all__ = [
     "ForwardBackward",
+    "LossCurveDisplay",
     "ORTMLPClassifier",
     "ORTMLPRegressor",
     "ORTSGDClassifier",
