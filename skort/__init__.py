@@ -1,6 +1,7 @@
 """scikit-learn estimators that train on ONNX Runtime."""
 
 from skort import ops
+from skort._estimators.graph import ORTGraphClassifier, ORTGraphRegressor
 from skort._estimators.mlp import ORTMLPClassifier, ORTMLPRegressor
 from skort._estimators.sgd import ORTSGDClassifier, ORTSGDRegressor
 from skort._tools.export import to_onnx
@@ -15,6 +16,8 @@ from skort._version import __version__
 __all__ = [
     "ForwardBackward",
     "LossCurveDisplay",
+    "ORTGraphClassifier",
+    "ORTGraphRegressor",
     "ORTMLPClassifier",
     "ORTMLPRegressor",
     "ORTSGDClassifier",

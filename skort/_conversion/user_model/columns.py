@@ -1,0 +1,102 @@
+"""Which columns of `X` go to which input of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skort._graph.tensor import ROWS, Tensor, apply, op
+
+
+class Feed(NamedTuple):
+    """An input of the model: the columns that fill it, and the shape of one row."""
+
+    name: str
+    columns: tuple[int, ...]
+    row_shape: tuple[int, ...]
+    dtype: str
+
+    def take(self, X: Tensor) -> Tensor:
+        if (
+            self.columns != tuple(range(len(self.columns)))
+            or len(self.columns) != X.shape[1]
+        ):
+            X = op("Gather", X, self.columns, axis=1)
+        X = X.astype(self.dtype)
+        return X if len(self.row_shape) == 1 else reshape_rows(X, self.row_shape)
+
+
+def reshape_rows(x: Tensor, row_shape: tuple[int, ...]) -> Tensor:
+    types = [(x.dtype, (ROWS, *row_shape))]
+    return apply("Reshape", [x, [-1, *row_shape]], {}, types=types)[0]
+
+
+def assign_columns(
+    inputs: Mapping[str, Tensor],
+    mapping: Mapping[str, Any] | None,
+    n_features: int,
+    feature_names: Sequence[str] | None,
+) -> tuple[Feed, ...]:
+    """Resolve an estimator's `inputs` parameter against the model's inputs."""
+    if mapping is None and len(inputs) == 1:
+        mapping = dict.fromkeys(inputs, slice(None))
+    if not inputs:
+        raise ValueError("The model has no input to feed X to.")
+    if mapping is None or set(mapping) != set(inputs):
+        raise ValueError(
+            f"The model has the inputs {list(inputs)}. Pass inputs={{name: columns}} "
+            f"with the columns of X for each of them. Got {mapping and list(mapping)}."
+        )
+    feeds = []
+    for name, x in inputs.items():
+        if x.dtype.kind not in "biuf":
+            raise ValueError(f"The model's input {name!r} must hold numbers.")
+        columns = _positions(name, mapping[name], n_features, feature_names)
+        feeds.append(Feed(name, columns, _row_shape(x, len(columns)), x.dtype.name))
+    return tuple(feeds)
+
+
+def _positions(
+    name: str, key: Any, n_features: int, feature_names: Sequence[str] | None
+) -> tuple[int, ...]:
+    if not isinstance(key, slice):
+        key = np.ravel(key)
+        if key.dtype.kind in "OU":
+            if feature_names is None:
+                raise ValueError(
+                    f"inputs[{name!r}] holds names, so X must be a dataframe with them."
+                )
+            known = {column: i for i, column in enumerate(feature_names)}
+            if missing := [column for column in key.tolist() if column not in known]:
+                raise ValueError(f"X lacks the columns {missing} of inputs[{name!r}].")
+            key = [known[column] for column in key]
+    try:
+        return tuple(np.arange(n_features)[key].tolist())
+    except (IndexError, TypeError):
+        raise ValueError(
+            f"inputs[{name!r}] must be positions, names, a slice or a mask of the "
+            f"{n_features} columns of X. Got {key!r}."
+        ) from None
+
+
+def _row_shape(x: Tensor, n_columns: int) -> tuple[int, ...]:
+    if x.known_shape is None:
+        return (n_columns,)
+    if x.ndim == 0:
+        raise ValueError(f"The model's input {x.name!r} is a scalar, with no rows.")
+    fixed = [size for size in x.shape[1:] if isinstance(size, int)]
+    n_open, size = x.ndim - 1 - len(fixed), prod(fixed)
+    if n_open > 1:
+        raise ValueError(
+            f"Rows of X can't be reshaped to the model's input {x.name!r}, of shape "
+            f"{x.shape}. Export the model with at most one open size after the batch."
+        )
+    if not n_columns or not size or (n_columns % size if n_open else n_columns != size):
+        raise ValueError(
+            f"X has {n_columns} features for the model's input {x.name!r}, of shape "
+            f"{x.shape}, which is expecting {'a multiple of ' * n_open}{size} features."
+        )
+    return tuple(n if isinstance(n, int) else n_columns // size for n in x.shape[1:])
