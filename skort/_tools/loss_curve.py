@@ -163,9 +163,8 @@ class LossCurveDisplay:
         self.ax_, self.figure_ = ax, ax.figure
         self.line_ = _draw(ax, epochs, losses, line_kw, label=_LOSS_NAME + suffix)
         ax.set(xlabel="Epoch", ylabel=_LOSS_NAME)
-        ax.xaxis.set_major_locator(
-            pyplot.MaxNLocator("auto", integer=True, min_n_ticks=1)
-        )
+        if ax.get_xscale() == "linear":
+            ax.locator_params(axis="x", integer=True, min_n_ticks=1)
 
         twin = _twin_of(ax)
         self.validation_ax_: Axes | None = None
