@@ -10,6 +10,9 @@ from skort._tools.from_sklearn import from_sklearn
 from skort._tools.gradient import gradient
 from skort._tools.loss import add_loss
 from skort._tools.loss_curve import LossCurveDisplay
+from skort._tools.profile import profile
+from skort._tools.save_graphs import save_graphs
+from skort._tools.versions import show_versions
 from skort._tools.weights import list_weights
 from skort._version import __version__
 
@@ -28,5 +31,8 @@ __all__ = [
     "gradient",
     "list_weights",
     "ops",
+    "profile",
+    "save_graphs",
+    "show_versions",
     "to_onnx",
 ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnx
+from sklearn.base import BaseEstimator
 
 from skort._conversion.user_model.adapting import adapt
 from skort._conversion.user_model.network import GraphNetwork
@@ -122,3 +124,25 @@ class BaseGraphEstimator(BaseNetworkEstimator):
     def _trained_model(self) -> onnx.ModelProto:
         _, weights = self._model(self._model_dtype())
         return self._fitted_network.with_weights(weights)
+
+    # Displaying. scikit-learn would write out a whole model, and only then shorten it.
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return BaseEstimator.__repr__(self._with_model_summarised(), N_CHAR_MAX)
+
+    def _get_params_html(self, *args: Any, **kwargs: Any) -> Any:
+        twin = self._with_model_summarised()
+        return BaseEstimator._get_params_html(twin, *args, **kwargs)
+
+    def _with_model_summarised(self) -> Self:
+        twin = copy.copy(self)
+        if isinstance(self.model, bytes):
+            twin.model = _Summary(f"<{len(self.model):,} bytes>")
+        elif isinstance(self.model, onnx.ModelProto):
+            twin.model = _Summary(f"<ModelProto {self.model.graph.name!r}>")
+        return twin
+
+
+class _Summary(str):
+    def __repr__(self) -> str:
+        return str(self)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from math import prod
 from pathlib import Path
 
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import external_data_helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from skort._conversion.user_model.editing import set_ir_version, standard_opset
 from skort._runtime.opsets import check_opset
@@ -21,12 +22,15 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     folder = None
     if isinstance(source, onnx.ModelProto):
         subject, model = "The model", onnx.ModelProto()
+        _check_size(_size_of_initializers(source), subject)
         model.CopyFrom(source)
     elif isinstance(source, bytes):
         subject = "The model"
+        _check_size(len(source), subject)
         model = _parse(source, subject)
     elif isinstance(source, str | os.PathLike):
         subject, folder = f"The file {os.fspath(source)!r}", Path(source).parent
+        _check_size(Path(source).stat().st_size, subject)
         model = _parse(Path(source).read_bytes(), subject)
     else:
         raise TypeError(
@@ -36,6 +40,7 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     if not model.graph.output or not model.opset_import:
         raise _damaged(subject, "it lacks a graph, an output or an opset")
 
+    _check_size(_size_of_initializers(model), subject)
     _load_external_data(model, folder)
     for entry in (*model.opset_import, *model.graph.node):
         if entry.domain == "ai.onnx":  # another name of the standard domain
@@ -47,6 +52,24 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     set_ir_version(model)
     _check_graph(model.graph, subject)
     return model
+
+
+def _size_of_initializers(model: onnx.ModelProto) -> int:
+    """Return their bytes, from their shapes alone: external data need not be loaded."""
+    known = helper.get_all_tensor_dtypes()
+    return sum(
+        prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        for tensor in model.graph.initializer
+        if tensor.data_type in known
+    )
+
+
+def _check_size(size: int, subject: str) -> None:
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise ValueError(
+            f"{subject} holds {size / 1e9:.3g} GB, which is beyond ONNX's limit of 2 "
+            "GB. skort keeps a model in one piece, external data included."
+        )
 
 
 def _parse(data: bytes, subject: str) -> onnx.ModelProto:

@@ -1,0 +1,118 @@
+"""Where a fit spends its time."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+
+from skort._estimators.base import BaseORTEstimator
+from skort._runtime.session import profiling
+
+#: onnxruntime drops a session's further events.
+_MAX_EVENTS = 1_000_000
+_CONTROL_FLOW = ("If", "Loop", "Scan")
+
+
+class OperatorTime(NamedTuple):
+    operator: str
+    seconds: float
+    calls: int
+
+
+def profile(
+    estimator: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    max_iter: int = 1,
+    **fit_params: Any,
+) -> list[OperatorTime]:
+    """Fit a clone under onnxruntime's profiler, and return the time by operator.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A skort estimator, or a pipeline that holds one. It is not changed.
+
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The input data.
+
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The targets or labels.
+
+    max_iter : int, default=1
+        Replaces the estimator's own. Every node of every step is recorded, so a long
+        fit takes much memory, and shows no more than a short one.
+
+    **fit_params : dict
+        Passed to `fit`.
+
+    Returns
+    -------
+    times : list of named tuples
+        One for each operator, the slowest first, with the fields:
+
+        operator : str
+            Its name after onnxruntime's optimisations, such as 'FusedGemm'.
+        seconds : float
+            Its total time. That of 'Loop' leaves out the nodes of its body, and
+            includes most of the profiler's own overhead.
+        calls : int
+            How often it ran.
+
+    Examples
+    --------
+    >>> import skort
+    >>> from sklearn.datasets import make_regression
+    >>> X, y = make_regression(n_samples=1000, random_state=0)
+    >>> times = skort.profile(skort.ORTMLPRegressor(), X, y)
+    >>> "Loop" in [row.operator for row in times]
+    True
+    """
+    twin = clone(estimator)
+    parts = [twin, *twin.get_params().values()]
+    if not (ours := [part for part in parts if isinstance(part, BaseORTEstimator)]):
+        raise TypeError(
+            "profile needs a skort estimator, or a pipeline that holds one. Got "
+            f"{type(estimator).__name__}."
+        )
+    for part in ours:
+        part.set_params(max_iter=max_iter)
+    with profiling() as events, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        twin.fit(X, y, **fit_params)
+    if len(events) >= _MAX_EVENTS:
+        warnings.warn(
+            f"onnxruntime's profiler stops at {_MAX_EVENTS:,} events, so the end of "
+            "the fit is missing. Profile fewer rows or epochs.",
+            stacklevel=2,
+        )
+    microseconds: Counter[str] = Counter()
+    calls: Counter[str] = Counter()
+    for operator, duration in _own_times(events):
+        microseconds[operator] += duration
+        calls[operator] += 1
+    return [OperatorTime(k, t / 1e6, calls[k]) for k, t in microseconds.most_common()]
+
+
+def _own_times(events: Sequence[dict[str, Any]]) -> Iterator[tuple[str, int]]:
+    """Yield each node's operator, and its microseconds less those of its subgraph.
+
+    An event is written when it ends, so the nodes of a subgraph precede their owner.
+    """
+    ended: list[dict[str, Any]] = []
+    for event in events:
+        if event["name"] == "model_run":  # the next one may be on another clock
+            ended.clear()
+        elif event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
+            operator, duration = event["args"]["op_name"], event["dur"]
+            while operator in _CONTROL_FLOW and ended and ended[-1]["ts"] > event["ts"]:
+                duration -= ended.pop()["dur"]
+            ended.append(event)
+            yield operator, max(duration, 0)
