@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from sklearn import config_context
+
 _DATA_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_", "n_iter_", "t_")
 
 
@@ -15,6 +17,21 @@ def copy_attributes(source: Any, target: Any, names: Iterable[str]) -> None:
     for name in (*_DATA_ATTRIBUTES, *names):
         if hasattr(source, name):
             setattr(target, name, copy.deepcopy(getattr(source, name)))
+
+
+def copy_metadata_requests(source: Any, target: Any) -> None:
+    """Repeat on `target` the calls of `set_fit_request` and its like on `source`."""
+    ours, theirs = source.get_metadata_routing(), target.get_metadata_routing()
+    for method in ("fit", "partial_fit", "score"):
+        accepted = getattr(theirs, method).requests
+        requests = {
+            name: alias
+            for name, alias in getattr(ours, method).requests.items()
+            if name in accepted and alias != accepted[name]
+        }
+        if requests:
+            with config_context(enable_metadata_routing=True):
+                getattr(target, f"set_{method}_request")(**requests)
 
 
 def make_counterpart(estimator: Any, cls: type, unsupported: Iterable[str]) -> Any:
@@ -31,4 +48,6 @@ def make_counterpart(estimator: Any, cls: type, unsupported: Iterable[str]) -> A
             stacklevel=4,
         )
     names = [name for name in cls().get_params() if name not in dropped]
-    return cls(**{name: copy.deepcopy(getattr(estimator, name)) for name in names})
+    model = cls(**{name: copy.deepcopy(getattr(estimator, name)) for name in names})
+    copy_metadata_requests(estimator, model)
+    return model

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
 from sklearn.preprocessing import LabelBinarizer
 
@@ -33,10 +34,12 @@ _OWN_SETTINGS = (
 )
 
 
-def layers_in_target_units(model: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def layers_in_target_units(
+    model: Any, dtype: DTypeLike = np.float64
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Return copies of the layers, with any scaling of targets folded into the last."""
     coefs, intercepts = (
-        [np.array(x) for x in xs] for xs in (model.coefs_, model.intercepts_)
+        [np.array(x, dtype) for x in xs] for xs in (model.coefs_, model.intercepts_)
     )
     if hasattr(model, "target_scale_"):
         coefs[-1] *= model.target_scale_
@@ -47,6 +50,8 @@ def layers_in_target_units(model: Any) -> tuple[list[np.ndarray], list[np.ndarra
 
 def mlp_from_sklearn(model: Any, estimator: Any) -> None:
     copy_attributes(model, estimator, _ATTRIBUTES)
+    dtype = estimator._model_dtype()
+    estimator.coefs_, estimator.intercepts_ = layers_in_target_units(estimator, dtype)
     if is_classifier(model):
         estimator._multilabel = model._label_binarizer.y_type_ == "multilabel-indicator"
     optimizer = getattr(model, "_optimizer", None)
@@ -60,10 +65,10 @@ def mlp_from_sklearn(model: Any, estimator: Any) -> None:
         "rate": float(optimizer.learning_rate),
         "slots": [
             {
-                ours: getattr(optimizer, theirs)[i].astype(weight.dtype)
+                ours: getattr(optimizer, theirs)[i].astype(dtype)
                 for ours, theirs in _SLOTS[solver].items()
             }
-            for i, weight in enumerate(model.coefs_ + model.intercepts_)
+            for i in range(2 * len(model.coefs_))
         ],
     }
 
@@ -84,20 +89,28 @@ def mlp_to_sklearn(estimator: Any, cls: type) -> Any:
     ]
     model = make_counterpart(estimator, cls, unsupported)
     copy_attributes(estimator, model, _ATTRIBUTES)
-    model.coefs_, model.intercepts_ = layers_in_target_units(estimator)
-    model._best_coefs, model._best_intercepts = layers_in_target_units(estimator)
+    layers = layers_in_target_units(estimator, estimator._model_dtype())
+    model.coefs_, model.intercepts_ = model._best_coefs, model._best_intercepts = layers
+    model.n_layers_ = len(model.coefs_) + 1
+    if unsupported and getattr(model, "best_loss_", None) is not None:
+        # The losses to come can't be compared with those so far.
+        model.best_loss_, model._no_improvement_count = np.inf, 0
     if is_classifier(model):
         classes = model.classes_
         example = np.eye(len(classes), dtype=int) if estimator._multilabel else classes
         model._label_binarizer = LabelBinarizer().fit(example)
     state = estimator._optimizer
-    if (
-        state
-        and state["solver"] == model.solver
-        and not hasattr(estimator, "target_scale_")
-    ):
+    if state and _suits(state, model) and not hasattr(estimator, "target_scale_"):
         model._optimizer = _sklearn_optimizer(model, state)
     return model
+
+
+def _suits(state: dict[str, Any], model: Any) -> bool:
+    """Tell whether the solver and the shapes are still those that were trained."""
+    if state["solver"] != model.solver:
+        return False
+    shapes = [next(iter(slots.values())).shape for slots in state["slots"]]
+    return shapes == [weight.shape for weight in model.coefs_ + model.intercepts_]
 
 
 def _sklearn_optimizer(model: Any, state: dict[str, Any]) -> Any:
@@ -118,7 +131,9 @@ def _sklearn_optimizer(model: Any, state: dict[str, Any]) -> Any:
             model.nesterovs_momentum,
             model.power_t,
         )
-        if state["base_rate"] == model.learning_rate_init:
+        optimizer.iteration_ends(model.t_)
+        same_start = state["base_rate"] == model.learning_rate_init
+        if model.learning_rate == "adaptive" and same_start:
             optimizer.learning_rate = state["rate"]
     for ours, theirs in _SLOTS[model.solver].items():
         setattr(optimizer, theirs, [slots[ours].copy() for slots in state["slots"]])

@@ -23,13 +23,14 @@ def dense_coef(model: Any) -> np.ndarray:
 
 def sgd_from_sklearn(model: Any, estimator: Any) -> None:
     copy_attributes(model, estimator, _ATTRIBUTES)
-    coef = dense_coef(model)
-    estimator.intercept_ = np.array(model.intercept_, coef.dtype)
+    dtype = estimator._model_dtype()
+    _cast_weights(estimator, dtype)
     estimator.loss_curve_, estimator.validation_scores_ = [], None
     if model.average and getattr(model, "_standard_coef", None) is not None:
+        coef = dense_coef(estimator)
         estimator._averaging = {
-            "coef": np.array(model._standard_coef).reshape(coef.shape),
-            "intercept": np.array(model._standard_intercept, coef.dtype),
+            "coef": np.array(model._standard_coef, dtype).reshape(coef.shape),
+            "intercept": np.array(model._standard_intercept, dtype),
             "average_coef": coef.copy(),
             "average_intercept": estimator.intercept_.copy(),
         }
@@ -40,11 +41,25 @@ def sgd_to_sklearn(estimator: Any, cls: type) -> Any:
         estimator, cls, [] if isinstance(estimator.loss, str) else ["loss"]
     )
     copy_attributes(estimator, model, _ATTRIBUTES)
+    dtype = estimator._model_dtype()
+    _cast_weights(model, dtype)
     if model.average:
-        mean = {"coef": dense_coef(estimator), "intercept": estimator.intercept_}
-        iterate = estimator._averaging or mean
-        started = model.average <= model.t_ - 1
+        mean = {"coef": dense_coef(model), "intercept": model.intercept_}
+        iterate = estimator._averaging
+        if iterate is None or not all(  # an edited mean is where training goes on
+            np.array_equal(iterate[f"average_{name}"].ravel(), value.ravel())
+            for name, value in mean.items()
+        ):
+            iterate = mean
+        started = bool(model.average <= model.t_ - 1)
         for name, value in mean.items():
-            setattr(model, f"_standard_{name}", np.array(iterate[name]))
-            setattr(model, f"_average_{name}", np.array(value) * started)
+            setattr(model, f"_standard_{name}", np.array(iterate[name], dtype))
+            setattr(model, f"_average_{name}", value * started)
     return model
+
+
+def _cast_weights(model: Any, dtype: np.dtype) -> None:
+    coef = np.array(dense_coef(model), dtype)
+    sparse = sp.issparse(model.coef_)
+    model.coef_ = type(model.coef_)(np.atleast_2d(coef)) if sparse else coef
+    model.intercept_ = np.array(model.intercept_, dtype, ndmin=1)

@@ -10,6 +10,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 
+from skort._conversion.sklearn_common import copy_metadata_requests
 from skort._conversion.sklearn_mlp import mlp_from_sklearn
 from skort._conversion.sklearn_sgd import sgd_from_sklearn
 from skort._estimators.mlp import ORTMLPClassifier, ORTMLPRegressor
@@ -26,8 +27,8 @@ _EQUIVALENTS: dict[type, tuple[Any, Callable[[Any, Any], None]]] = {
 def from_sklearn(model: Any, **params: Any) -> Any:
     """Return the skort equivalent of a scikit-learn model.
 
-    A fitted model predicts the same at once, and `partial_fit` goes on from its weights,
-    step count and optimizer state. The original is left as it is.
+    A fitted model predicts the same at once, and `partial_fit` goes on from its
+    weights, step count and optimizer state. The original is left as it is.
 
     Parameters
     ----------
@@ -43,6 +44,11 @@ def from_sklearn(model: Any, **params: Any) -> Any:
     estimator : estimator
         The skort estimator, or a copy of the pipeline that ends in it.
 
+    Raises
+    ------
+    TypeError
+        For any other model, including a subclass of those above.
+
     Examples
     --------
     >>> from sklearn.neural_network import MLPRegressor
@@ -57,17 +63,16 @@ def from_sklearn(model: Any, **params: Any) -> Any:
         pipeline.steps = [*copy.deepcopy(transformers), (name, converted)]
         return pipeline
     if type(model) not in _EQUIVALENTS:
+        found = model if isinstance(model, type) else f"a {type(model).__name__}"
         supported = ", ".join(cls.__name__ for cls in _EQUIVALENTS)
         raise TypeError(
-            f"from_sklearn cannot convert a {type(model).__name__}. It supports "
-            f"{supported}, and a Pipeline that ends in one of them."
+            f"from_sklearn cannot convert {found}. It takes an instance of one of "
+            f"{supported}, or a Pipeline that ends in one."
         )
     cls, copy_state = _EQUIVALENTS[type(model)]
     estimator = cls(**copy.deepcopy(model.get_params(deep=False))).set_params(**params)
-    if hasattr(model, "_metadata_request"):
-        for method in ("fit", "partial_fit", "score"):
-            requests = getattr(model.get_metadata_routing(), method).requests
-            getattr(estimator, f"set_{method}_request")(**requests)
+    copy_metadata_requests(model, estimator)
     if getattr(model, estimator._weights_attribute, None) is not None:
+        estimator._validate_params()  # it may predict before it next trains
         copy_state(model, estimator)
     return estimator

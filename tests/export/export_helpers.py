@@ -2,6 +2,8 @@
 
 import numpy as np
 import onnx
+import onnx.parser
+import onnxruntime
 import pandas as pd
 import polars as pl
 from numpy.testing import assert_allclose
@@ -20,6 +22,7 @@ BINARY = np.where(Y > 0, "yes", "no")
 CLASSES = np.array(["low", "mid", "top"])[np.digitize(Y, [-1, 1])]
 
 _MLP = {"hidden_layer_sizes": (6,), "learning_rate_init": 0.05, "max_iter": 8}
+_GRAPH = {"learning_rate_init": 0.05, "max_iter": 8, "random_state": 0}
 
 
 def mlp(**params):
@@ -36,6 +39,30 @@ def sgd(**params):
 
 def sgd_classifier(**params):
     return skort.ORTSGDClassifier(max_iter=5, random_state=0, **params)
+
+
+def network(n_outputs, n_features=4):
+    """Return a float32 ONNX model with one hidden layer."""
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 17]>
+        network (float[N, {n_features}] X) => (float[N, {n_outputs}] variable) {{
+            z = MatMul(X, w1)
+            label = Tanh(z)
+            variable = MatMul(label, w2)
+        }}""")
+    rng = np.random.default_rng(0)
+    for name, shape in {"w1": (n_features, 5), "w2": (5, n_outputs)}.items():
+        values = rng.normal(0, 0.5, shape).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    return model
+
+
+def graph(n_outputs=1, **params):
+    return skort.ORTGraphRegressor(network(n_outputs), **_GRAPH, **params)
+
+
+def graph_classifier(n_outputs, **params):
+    return skort.ORTGraphClassifier(network(n_outputs), **_GRAPH, **params)
 
 
 def houses(seed=0):
@@ -69,6 +96,18 @@ def plain_table(data):
         key: [None if pd.isna(value) else value for value in column.tolist()]
         for key, column in frame.select_dtypes(exclude="datetime").items()
     }
+
+
+def run(exported, feeds):
+    """Check a model, and return its outputs by name."""
+    onnx.checker.check_model(exported, full_check=True)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feeds)))
+
+
+def metadata(exported):
+    return {entry.key: entry.value for entry in exported.metadata_props}
 
 
 def assert_same_answers(outputs, model, data):

@@ -16,7 +16,10 @@ def serve(model_bytes, table):
     """Return the outputs by name, for a mapping of columns to their values."""
     session = onnxruntime.InferenceSession(model_bytes)
     feeds = {}
-    for entry in json.loads(session.get_modelmeta().custom_metadata_map["inputs"]):
+    metadata = session.get_modelmeta().custom_metadata_map
+    # An estimator's own export takes all columns at once.
+    whole = [{"name": "X", "columns": list(table), "dtype": "float64"}]
+    for entry in json.loads(metadata["inputs"]) if "inputs" in metadata else whole:
         columns = [table[column] for column in entry["columns"]]
         if entry["dtype"] == "str":
             columns = [

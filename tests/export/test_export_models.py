@@ -18,6 +18,8 @@ from export_helpers import (
     assert_exports,
     assert_portable,
     assert_same_answers,
+    graph,
+    graph_classifier,
     houses,
     mlp,
     mlp_classifier,
@@ -98,6 +100,14 @@ CASES = {
     "mlp classifier, two labels": (mlp_classifier(), (Y2 > 0).astype(int)),
     "sgd classifier, scores": (sgd_classifier(), BINARY),
     "sgd classifier, big labels": (sgd_classifier(loss="log_loss"), (Y > 0) * 2**40),
+    "mlp, scaled target": (mlp(scale_target=True, dropout=0.3), 1e3 + 50 * Y2),
+    "graph": (graph(2), Y2),
+    "graph classifier": (graph_classifier(3), CLASSES),
+    "graph pipeline": (make_pipeline(StandardScaler(), graph(scale_target=True)), Y),
+    "graph, poisson": (make_pipeline(MinMaxScaler(), graph(loss="poisson")), np.abs(Y)),
+    "graph, two logits": (make_pipeline(StandardScaler(), graph_classifier(2)), Y > 0),
+    "graph, two labels": (graph_classifier(2), (Y2 > 0).astype(int)),
+    "graph bagging": (BaggingRegressor(graph(), 2, random_state=0), Y),
     "nested pipeline": (
         make_pipeline(
             make_pipeline(MinMaxScaler(), "passthrough"),
@@ -205,6 +215,9 @@ import skort
 
 for path, (model, X) in models.items():
     path.with_suffix(".onnx").write_bytes(skort.to_onnx(model, X).SerializeToString())
+    if hasattr(model, "to_sklearn"):
+        own = path.with_stem(f"own {path.stem}")
+        own.with_suffix(".onnx").write_bytes(model.to_onnx().SerializeToString())
 """
 
 
@@ -224,7 +237,8 @@ def served(fitted, tmp_path_factory):
     for name, model in fitted.items():
         data, new_data = data_for(name)
         (folder / f"{name}.pickle").write_bytes(pickle.dumps((model, data)))
-        (folder / f"{name}.table").write_bytes(pickle.dumps(plain_table(new_data)))
+        for stem in (name, f"own {name}"):
+            (folder / f"{stem}.table").write_bytes(pickle.dumps(plain_table(new_data)))
     server = Path(__file__).with_name("plain_serving.py")
     subprocess.run([sys.executable, "-c", EXPORT_PICKLES, folder], check=True)
     subprocess.run([sys.executable, server, folder], check=True)
@@ -238,10 +252,14 @@ def test_export_answers_as_the_model_and_leaves_it_alone(name, fitted):
     assert pickle.dumps(fitted[name]) == before
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_unpickled_model_is_served_by_onnxruntime_alone(name, fitted, served):
-    assert_portable(onnx.load(served / f"{name}.onnx"))
-    outputs = pickle.loads((served / f"{name}.outputs").read_bytes())
+@pytest.mark.parametrize(
+    "stem",
+    [*CASES, *(f"own {k}" for k, (m, _) in CASES.items() if hasattr(m, "to_sklearn"))],
+)
+def test_unpickled_model_is_served_by_onnxruntime_alone(stem, fitted, served):
+    name = stem.removeprefix("own ")
+    assert_portable(onnx.load(served / f"{stem}.onnx"))
+    outputs = pickle.loads((served / f"{stem}.outputs").read_bytes())
     assert_same_answers(outputs, fitted[name], data_for(name)[1])
 
 
@@ -268,3 +286,11 @@ def test_input_has_the_type_of_X(fit_dtype, dtype):
     (only,) = exported.graph.input
     element = only.type.tensor_type.elem_type
     assert (only.name, onnx.helper.tensor_dtype_to_np_dtype(element)) == ("X", dtype)
+
+
+@pytest.mark.parametrize("forced", [None, "float32", "float64"])
+@pytest.mark.parametrize("fit_dtype, dtype", [("f4", "f8"), ("f8", "f4"), ("f4", "f4")])
+def test_arithmetic_has_the_type_that_predict_uses(fit_dtype, dtype, forced):
+    model, data = mlp(dtype=forced).fit(X.astype(fit_dtype), Y), X.astype(dtype)
+    element = assert_exports(model, data).graph.output[0].type.tensor_type.elem_type
+    assert onnx.helper.tensor_dtype_to_np_dtype(element) == model.predict(data).dtype

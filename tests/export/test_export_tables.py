@@ -15,6 +15,7 @@ from export_helpers import (
     Y,
     assert_exports,
     houses,
+    metadata,
     plain_table,
     sgd,
 )
@@ -50,10 +51,6 @@ def fit(data, *steps):
 
 def column_of(values):
     return [values[k] for k in PICKS]
-
-
-def metadata(exported):
-    return {entry.key: entry.value for entry in exported.metadata_props}
 
 
 COLUMNS = {
@@ -286,6 +283,7 @@ def test_metadata_describes_the_columns_that_are_used():
         (make_pipeline(SimpleImputer(), StandardScaler()), ["area (m²)"]),
     )
     exported = skort.to_onnx(fit(data, columns), data)
+    assert metadata(exported)["skort_version"] == skort.__version__
     entries = json.loads(metadata(exported)["inputs"])
     assert [list(entry) for entry in entries] == 3 * [
         ["name", "columns", "dtype", "missing"]

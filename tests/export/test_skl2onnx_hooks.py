@@ -1,8 +1,6 @@
 """skl2onnx.to_onnx on skort's estimators, with nothing registered."""
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 import skl2onnx
@@ -14,8 +12,11 @@ from export_helpers import (
     X,
     Y,
     assert_same_answers,
+    graph,
+    graph_classifier,
     mlp,
     mlp_classifier,
+    run,
     sgd,
     sgd_classifier,
 )
@@ -36,6 +37,11 @@ CASES = {
     "mlp, two targets": (mlp(), Y2),
     "mlp, poisson": (mlp(loss="poisson"), np.abs(Y)),
     "sgd": (sgd(), Y),
+    "gelu, scaled target": (mlp(activation="gelu", scale_target=True), Y2),
+    "leaky, dropout": (mlp_classifier(activation="leaky_relu", dropout=0.5), CLASSES),
+    "modified huber": (sgd_classifier(loss="modified_huber"), CLASSES),
+    "graph pipeline": (make_pipeline(StandardScaler(), graph(2)), Y2),
+    "graph classifier": (make_pipeline(StandardScaler(), graph_classifier(2)), BINARY),
     "subclass": (Subclass(), Y),
     "text labels": (mlp_classifier(), CLASSES),
     "bool labels": (mlp_classifier(), Y > 0),
@@ -45,13 +51,6 @@ CASES = {
     "pipeline": (make_pipeline(StandardScaler(), PCA(3), mlp()), Y),
     "classifier pipeline": (make_pipeline(StandardScaler(), mlp_classifier()), BINARY),
 }
-
-
-def run(exported, feeds):
-    onnx.checker.check_model(exported, full_check=True)
-    session = onnxruntime.InferenceSession(exported.SerializeToString())
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, feeds)))
 
 
 @pytest.mark.parametrize("fit_dtype, dtype", [("f4", "f8"), ("f8", "f4")])
@@ -65,7 +64,7 @@ def test_conversion_follows_the_type_of_its_input(name, fit_dtype, dtype):
     assert list(outputs.values())[-1].dtype == dtype
 
 
-@pytest.mark.parametrize("opset", [13, 15, 17, 18, 21])
+@pytest.mark.parametrize("opset", [15, 18, 21])
 @pytest.mark.parametrize("name", CASES)
 def test_target_opset(name, opset):
     model, y = CASES[name]

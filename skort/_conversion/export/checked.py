@@ -22,6 +22,7 @@ from skort._conversion.export.step import Outputs, Step, Trace
 from skort._conversion.export.table import Table, join
 from skort._graph.walk import nodes_of
 from skort._runtime.session import Session
+from skort._version import __version__
 
 # How many rows pass through each step, to learn its types or to find the one at fault.
 _SAMPLE_ROWS = 32
@@ -73,8 +74,9 @@ def export(model: Any, X: Any) -> onnx.ModelProto:
         difference = compare.Difference(error.rows, str(error))
     else:
         if difference is None:
-            described = [entry.describe() for entry in inputs]
-            helper.set_model_props(result, {"inputs": json.dumps(described)})
+            described = json.dumps([entry.describe() for entry in inputs])
+            metadata = {"inputs": described, "skort_version": __version__}
+            helper.set_model_props(result, metadata)
             return result
         difference = difference._replace(rows=difference.rows[:_SAMPLE_ROWS])
     suspects = np.union1d(rows[:_SAMPLE_ROWS], difference.rows)

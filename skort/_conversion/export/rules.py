@@ -42,7 +42,9 @@ def trace_model(model: Any, table: Table) -> tuple[Outputs, Trace]:
 
 
 def _skort_estimator(step: Step, model: Any, table: Table) -> Outputs:
-    return model._inference(numbers(table.columns))
+    X = numbers(table.columns)
+    network, _ = model._model(model._prediction_dtype(X))  # the type that predict uses
+    return model._inference(X.astype(network.input_dtype))
 
 
 _TRANSFORMERS: dict[type, TransformerRule] = {
