@@ -90,15 +90,20 @@ class _Writer:
         for key, value in node.attrs.items():
             if isinstance(value, Subgraph):
                 n_explicit = len(reads) - len(value.captures)
-                value = self.graph(
-                    key,
-                    {x: self._fresh(x.name) for x in value.inputs},
-                    {self._fresh(f"{key}/result"): x for x in value.outputs},
-                    dict(zip(value.captures, reads[n_explicit:])),
-                )
+                value = self._subgraph(key, value, reads[n_explicit:])
             proto.attribute.append(helper.make_attribute(key, value))
         proto.input.extend(reads[:n_explicit])
         return proto
+
+    def _subgraph(
+        self, name: str, subgraph: Subgraph, captured: Sequence[str]
+    ) -> onnx.GraphProto:
+        inputs = {x: self._fresh(x.name) for x in subgraph.inputs}
+        outputs: dict[str, Tensor] = {}
+        for x in subgraph.outputs:  # an input that is handed on needs no node
+            is_free = x in inputs and inputs[x] not in outputs
+            outputs[inputs[x] if is_free else self._fresh(f"{name}/result")] = x
+        return self.graph(name, inputs, outputs, dict(zip(subgraph.captures, captured)))
 
     def _fresh(self, stem: str) -> str:
         name = stem

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from skort import ops
-from skort._graph.tensor import ROWS, Operand, Tensor, placeholder, scope
+from skort._graph.tensor import ROWS, Tensor, placeholder, scope
 from skort._graph.traced import Traced
 from skort._graph.walk import downstream, nodes_of
 from skort._pieces.links import logistic
 
-Formula = Callable[[Tensor, Tensor, Operand], Tensor]
+Number = Tensor | float
+Formula = Callable[[Tensor, Tensor, Number], Tensor]
 
 
 @dataclass(frozen=True)
@@ -31,99 +32,105 @@ class Loss:
     #: The estimator's parameter that holds the formula's number, and its default.
     parameter: str | None = None
     default: float = 0.0
+    #: A closed form of the derivative, where the rules would take many more nodes.
+    slope: Formula | None = None
 
-    def entries(self, y: Tensor, raw: Tensor, parameter: Operand) -> Tensor:
+    def entries(self, y: Tensor, raw: Tensor, parameter: Number) -> Tensor:
         """Return the values to differentiate, (rows, outputs)."""
         with scope("loss"):
             return self.formula(y, raw, parameter)
 
-    def rows(self, y: Tensor, raw: Tensor, parameter: Operand) -> Tensor:
+    def rows(self, y: Tensor, raw: Tensor, parameter: Number) -> Tensor:
         """Return the values to report, (rows,)."""
         with scope("reported_loss"):
             values = (self.reported or self.formula)(y, raw, parameter)
             return (ops.mean if self.averaged else ops.sum)(values, axis=1)
 
 
-def _squared_error(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _squared_error(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return 0.5 * (raw - y) ** 2
 
 
-def _absolute_error(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _absolute_error(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return abs(raw - y)
 
 
-def _absolute_squared_error(y: Tensor, raw: Tensor, ratio: Operand) -> Tensor:
+def _absolute_squared_error(y: Tensor, raw: Tensor, ratio: Number) -> Tensor:
     residual = raw - y
     return ratio * abs(residual) + (1 - ratio) * 0.5 * residual**2
 
 
-def _huber(y: Tensor, raw: Tensor, delta: Operand) -> Tensor:
+def _huber(y: Tensor, raw: Tensor, delta: Number) -> Tensor:
     residual = raw - y
     inside = ops.clip(residual, -delta, delta)
     return inside * (residual - 0.5 * inside)
 
 
-def _quantile(y: Tensor, raw: Tensor, quantile: Operand) -> Tensor:
+def _quantile(y: Tensor, raw: Tensor, quantile: Number) -> Tensor:
     return quantile * ops.relu(y - raw) + (1 - quantile) * ops.relu(raw - y)
 
 
-def _poisson(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _poisson(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return ops.exp(raw) - y * raw
 
 
-def _poisson_deviance(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _poisson_deviance(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return _poisson(y, raw, _) + y * ops.log(ops.where(y > 0, y, 1)) - y
 
 
-def _epsilon_insensitive(y: Tensor, raw: Tensor, epsilon: Operand) -> Tensor:
+def _epsilon_insensitive(y: Tensor, raw: Tensor, epsilon: Number) -> Tensor:
     return ops.relu(abs(raw - y) - epsilon)
 
 
-def _squared_epsilon_insensitive(y: Tensor, raw: Tensor, epsilon: Operand) -> Tensor:
+def _squared_epsilon_insensitive(y: Tensor, raw: Tensor, epsilon: Number) -> Tensor:
     return _epsilon_insensitive(y, raw, epsilon) ** 2
 
 
 def _clip_probability(p: Tensor) -> Tensor:
-    eps = np.finfo(p.dtype).eps
+    eps = float(np.finfo(p.dtype.name).eps)
     return ops.clip(p, eps, 1 - eps)
 
 
-def _binary_log_loss(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _binary_log_loss(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return ops.softplus(raw) - y * raw
 
 
-def _clipped_binary_log_loss(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _clipped_binary_log_loss(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     p = _clip_probability(logistic(raw))
     return -ops.log(y * p + (1 - y) * (1 - p))
 
 
-def _log_loss(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _log_loss(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return -y * ops.log_softmax(raw)
 
 
-def _clipped_log_loss(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
-    return -y * ops.log(_clip_probability(ops.softmax(raw)))
+def _clipped_log_loss(y: Tensor, raw: Tensor, _: Number) -> Tensor:
+    return -ops.log(_clip_probability(ops.sum(y * ops.softmax(raw), 1, keepdims=True)))
+
+
+def _log_loss_slope(y: Tensor, raw: Tensor, _: Number) -> Tensor:
+    return ops.softmax(raw) - y  # each row of y sums to 1
 
 
 def _signs(y: Tensor) -> Tensor:
     return 2 * y - 1
 
 
-def _perceptron(y: Tensor, raw: Tensor, _: Operand, margin: float = 0.0) -> Tensor:
+def _perceptron(y: Tensor, raw: Tensor, _: Number, margin: float = 0.0) -> Tensor:
     # A row exactly on the margin has a gradient, or nothing would move from zero.
     shortfall = margin - _signs(y) * raw
     return shortfall * (shortfall >= 0)
 
 
-def _hinge(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _hinge(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return _perceptron(y, raw, _, margin=1.0)
 
 
-def _squared_hinge(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _squared_hinge(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return ops.relu(1 - _signs(y) * raw) ** 2
 
 
-def _modified_huber(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+def _modified_huber(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     shortfall = 1 - _signs(y) * raw
     inside = ops.clip(shortfall, 0, 2)
     return inside * (2 * shortfall - inside)
@@ -132,7 +139,7 @@ def _modified_huber(y: Tensor, raw: Tensor, _: Operand) -> Tensor:
 def _on_signs(loss: Loss) -> Loss:
     """Use a regression loss for classes, with the targets -1 and 1."""
 
-    def formula(y: Tensor, raw: Tensor, parameter: Operand) -> Tensor:
+    def formula(y: Tensor, raw: Tensor, parameter: Number) -> Tensor:
         return loss.formula(_signs(y), raw, parameter)
 
     return Loss(formula, averaged=False, parameter=loss.parameter, default=loss.default)
@@ -149,7 +156,9 @@ REGRESSION = {
     ),
 }
 BINARY_LOG_LOSS = Loss(_binary_log_loss, _clipped_binary_log_loss, averaged=False)
-MULTICLASS_LOG_LOSS = Loss(_log_loss, _clipped_log_loss, averaged=False)
+MULTICLASS_LOG_LOSS = Loss(
+    _log_loss, _clipped_log_loss, averaged=False, slope=_log_loss_slope
+)
 
 LINEAR_REGRESSION = {
     "squared_error": REGRESSION["squared_error"],
@@ -173,7 +182,7 @@ LINEAR_CLASSIFICATION = {
 class _CustomFormula:
     traced: Traced
 
-    def __call__(self, y: Tensor, raw: Tensor, _: Operand) -> Tensor:
+    def __call__(self, y: Tensor, raw: Tensor, _: Number) -> Tensor:
         return self.traced(y, raw)["loss"]
 
 

@@ -30,9 +30,9 @@ class Momentum(NamedTuple):
     def update(
         self, grad: Tensor, state: Slots, weight: Tensor, rate: Tensor, step: Tensor
     ) -> tuple[Tensor, Slots]:
-        descent = rate * grad
-        velocity = self.momentum * state["velocity"] - descent
-        delta = self.momentum * velocity - descent if self.nesterov else velocity
+        descent = -rate * grad
+        velocity = self.momentum * state["velocity"] + descent
+        delta = self.momentum * velocity + descent if self.nesterov else velocity
         return delta, {"velocity": velocity}
 
 
@@ -52,7 +52,7 @@ class Adam(NamedTuple):
         v = b2 * state["v"] + (1 - b2) * grad**2
         # As in scikit-learn, epsilon sits outside the bias correction.
         rate = rate * ops.sqrt(1 - b2**step) / (1 - b1**step)
-        return -rate * m / (ops.sqrt(v) + self.epsilon), {"m": m, "v": v}
+        return -rate * (m / (ops.sqrt(v) + self.epsilon)), {"m": m, "v": v}
 
 
 #: Each takes the hyperparameters as tensors. These rules treat every entry alike, so

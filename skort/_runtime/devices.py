@@ -33,12 +33,17 @@ class Device(NamedTuple):
         return [(_CUDA, {"device_id": self.number}), _CPU]
 
     def put(self, array: np.ndarray) -> Any:
-        """Return an OrtValue on this device. On the CPU it shares the array's memory."""
+        """Return an OrtValue on this device. On the CPU it shares the memory."""
         array = np.asarray(array, order="C")
         return ort.OrtValue.ortvalue_from_numpy(array, self.kind, self.number)
 
 
 CPU = Device()
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    """Return an array as it is, and a copy of an OrtValue, which may share its own."""
+    return value if isinstance(value, np.ndarray) else np.array(value.numpy())
 
 
 class DeviceUnavailableError(RuntimeError):

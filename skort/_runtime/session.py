@@ -49,8 +49,10 @@ class Session:
     ) -> list[np.ndarray]:
         """Return `outputs`, by default all of them, as numpy arrays."""
         session = self._current()
+        # The wrapper's checks, which the runtime repeats, are a fifth of a small run.
+        session = getattr(session, "_sess", session)
         try:
-            return session.run(outputs or self.outputs, feeds)
+            return session.run(outputs or self.outputs, feeds, None)
         except Exception as error:
             raise explain(error) from None
 

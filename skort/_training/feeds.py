@@ -110,7 +110,7 @@ class Chunk:
 
 
 def _pick(vector: Tensor, index: Tensor) -> Tensor:
-    """Return `vector[index]` for a matrix of indices, several times faster than Gather."""
+    """Return `vector[index]` for a matrix of indices, far faster than Gather."""
     picked = op("GatherElements", vector, op("Reshape", index, [-1]))
     types = [(vector.dtype, index.shape)]
     return apply("Reshape", [picked, op("Shape", index)], {}, types=types)[0]

@@ -35,6 +35,10 @@ def loop(
         rewrites.resolve_shapes(n_rows),
         rewrites.sum_rows_by_product(n_rows),
         rewrites.mask_in_one_node,
+        rewrites.square_by_product,
+        rewrites.merge_reshapes,
+        rewrites.product_and_bias_in_one_node,
+        rewrites.scale_and_add_in_one_node,
         rewrites.tabulate_scalars(iteration, set(carried.values())),
     ):
         outputs = transform(outputs, rewrite)

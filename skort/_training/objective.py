@@ -27,6 +27,9 @@ def loss_slope(
     loss: Loss, y: Tensor, raw: Tensor, parameter: Tensor, weight: Tensor | float
 ) -> Tensor:
     """Return `weight` times the loss's derivative at each raw prediction."""
+    if loss.slope is not None:
+        with scope("gradient/loss"):
+            return weight * loss.slope(y, raw, parameter)
     value = loss.entries(y, raw, parameter)
     (slope,) = backward([value], [broadcast_like(weight, raw)], [raw])
     if slope is None:

@@ -1,4 +1,4 @@
-"""Joining small weights into one vector, so that one update serves them all."""
+"""Joining small weights into one row, so that one update serves them all."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Group:
             slice(*ends) for ends in pairwise(accumulate(self._sizes, initial=0))
         ]
         self.name = "joined" if self._joined else self._weights[0].name
-        self.shape = (sum(self._sizes),) if self._joined else self._weights[0].shape
+        self.shape = (1, sum(self._sizes)) if self._joined else self._weights[0].shape
 
     @property
     def penalised(self) -> np.ndarray:
@@ -44,22 +44,26 @@ class Group:
     def split(self, x: Tensor) -> list[Tensor]:
         if not self._joined:
             return [x]
-        parts = apply("Split", [x, self._sizes], {}, n_outputs=len(self._sizes))
+        parts = apply(
+            "Split", [x, self._sizes], {"axis": 1}, n_outputs=len(self._sizes)
+        )
         return [_reshape(part, w.shape) for part, w in zip(parts, self._weights)]
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
         if not self._joined:
             return parts[0]
-        flat = [_reshape(part, (size,)) for part, size in zip(parts, self._sizes)]
-        return op("Concat", *flat, axis=0)
+        flat = [_reshape(part, (1, size)) for part, size in zip(parts, self._sizes)]
+        return op("Concat", *flat, axis=1)
 
     def pack(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate(arrays, axis=None) if self._joined else arrays[0]
+        return np.concatenate(arrays, axis=None)[None] if self._joined else arrays[0]
 
     def unpack(self, array: np.ndarray) -> list[np.ndarray]:
         if not self._joined:
             return [array]
-        return [array[s].reshape(w.shape) for s, w in zip(self._slices, self._weights)]
+        return [
+            array[0, s].reshape(w.shape) for s, w in zip(self._slices, self._weights)
+        ]
 
 
 class Packing:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from itertools import permutations
+
 import numpy as np
 
 from skort._graph.shapes import expand, is_static, take, vector
 from skort._graph.tensor import ROWS, Node, Tensor, apply, constant, op
 from skort._graph.walk import Rewrite
 
-_ENTRYWISE = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Sqrt", "Sin", "Min", "Max"} | {
-    "Relu",
-    "Cast",
+_ENTRYWISE = {
+    *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Sqrt", "Sin"),
+    *("Min", "Max", "Relu", "Cast"),
 }
+_RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 
 
 def _made_by(x: Tensor | None, op_type: str) -> Node | None:
@@ -21,6 +24,16 @@ def _made_by(x: Tensor | None, op_type: str) -> Node | None:
 
 def _holds(x: Tensor | None, value: object) -> bool:
     return x is not None and x.value is not None and x.value.tolist() == value
+
+
+def _operands(node: Node) -> list[Tensor]:
+    return [x for x in node.inputs if x is not None]
+
+
+def _unshaped(x: Tensor) -> Tensor:
+    while x.node is not None and x.node.op_type in _RESHAPES:
+        x = _operands(x.node)[0]
+    return x
 
 
 def resolve_shapes(n_rows: Tensor) -> Rewrite:
@@ -50,17 +63,63 @@ def sum_rows_by_product(n_rows: Tensor) -> Rewrite:
         x, axes = node.inputs
         if x is None or x.dtype.kind != "f" or not _holds(axes, [0]):
             return None
-        if (
-            x.known_shape is None
-            or x.ndim != 2
-            or x.shape[0] != ROWS
-            or x.shape[1] == 1
-        ):
+        if len(x.known_shape or ()) != 2 or x.shape[0] != ROWS:
             return None
         total = expand(constant(1, x.dtype), vector(1, n_rows), (1, ROWS)) @ x
         return [total if node.attrs.get("keepdims", 1) else op("Squeeze", total, [0])]
 
     return rewrite
+
+
+def square_by_product(node: Node) -> list[Tensor] | None:
+    """Multiply a tensor by itself, in a third of the time that Pow takes."""
+    if node.op_type != "Pow" or (x := node.inputs[0]) is None:
+        return None
+    return [x * x] if _holds(node.inputs[1], 2) else None
+
+
+def merge_reshapes(node: Node) -> list[Tensor] | None:
+    """Reshape once, or not at all, where a chain of nodes only changes the shape."""
+    result = node.outputs[0]
+    if node.op_type not in _RESHAPES or not is_static(result.known_shape):
+        return None
+    source = _unshaped(result)
+    if source.known_shape == result.shape:
+        return [source]
+    return None if source is node.inputs[0] else [op("Reshape", source, result.shape)]
+
+
+def product_and_bias_in_one_node(node: Node) -> list[Tensor] | None:
+    """Make a dense layer one Gemm. onnxruntime does so itself only in float32."""
+    product = _made_by(node.inputs[0], "MatMul") if node.op_type == "Add" else None
+    if product is None or node.outputs[0].dtype.kind != "f":
+        return None
+    (x, weight), (_, bias) = _operands(product), _operands(node)
+    if len(x.known_shape or ()) != 2 or len(weight.known_shape or ()) != 2:
+        return None
+    if bias.known_shape != weight.shape[1:]:
+        return None
+    if _unshaped(bias).known_shape == (1, *bias.shape):
+        bias = _unshaped(bias)
+    return list(apply("Gemm", [x, weight, bias], {}, name=product.name))
+
+
+def scale_and_add_in_one_node(node: Node) -> list[Tensor] | None:
+    """Compute `number * row + row` as a Gemm, which has a fast float32 kernel for it."""
+    shape = node.outputs[0].known_shape
+    if node.op_type != "Add" or node.outputs[0].dtype != np.float32:
+        return None
+    if shape is None or not is_static(shape) or shape[:-1] != (1,):
+        return None
+    for term, other in permutations(_operands(node)):
+        product = _made_by(term, "Mul")
+        if product is None or other.known_shape != shape:
+            continue
+        for number, row in permutations(_operands(product)):
+            if number.known_shape == () and row.known_shape == shape:
+                matrix = op("Reshape", number, [1, 1])
+                return list(apply("Gemm", [matrix, row, other], {}, name=node.name))
+    return None
 
 
 def mask_in_one_node(node: Node) -> list[Tensor] | None:
@@ -97,6 +156,13 @@ def tabulate_scalars(iteration: Tensor, state: set[Tensor]) -> Rewrite:
         if varying.isdisjoint(node.inputs):
             return None
         varying.update(node.outputs)
+        first, shape = node.inputs[0], node.outputs[0].known_shape
+        if node.op_type == "Reshape" and first is not None and first.known_shape == ():
+            table = table_of(first)
+            if table is None or shape is None:
+                return None
+            varying.add(entry := take(op("Reshape", table, [-1, *shape]), iteration))
+            return [entry]
         if node.op_type not in _ENTRYWISE or node.outputs[0].known_shape != ():
             return None
         operands = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -88,20 +89,25 @@ class BatchSource:
         self._X = X
         self._dtype = dtype = network.input_dtype
         y = y if self.form.coded else cast(y, network.dtype, "y")
-        self._resident = {"y": device.put(y)}
+        self._device = device
+        self._whole = {"y": y}
         if sample_weight is not None:
             weight = cast(sample_weight, network.dtype, "sample_weight")
-            self._resident["sample_weight"] = device.put(weight)
+            self._whole["sample_weight"] = weight
         self.max_rows = rows_per_chunk(X, self.form.sparse, dtype)
         if isinstance(X, np.ndarray):
             fits = device == CPU or X.nbytes <= _DEVICE_BYTES
             if len(X) <= self.max_rows or (fits and is_ready(X, dtype)):
-                self._resident["X"] = device.put(cast(X, dtype))
+                self._whole["X"] = cast(X, dtype)
                 self.max_rows = max(1, CHUNK_BYTES // (16 * network.n_outputs))
 
-    def chunk(self, index: np.ndarray) -> dict[str, Any]:
+    @cached_property
+    def _resident(self) -> dict[str, Any]:
+        return {name: self._device.put(array) for name, array in self._whole.items()}
+
+    def chunk(self, index: np.ndarray, resident: bool = True) -> dict[str, Any]:
         """Return the feeds for a matrix of row indices, with a row for each batch."""
-        feeds = {"index": index, **self._resident}
+        feeds = {"index": index, **(self._resident if resident else self._whole)}
         if "X" in feeds:
             feeds["X_index"] = index
         elif self.form.sparse:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -14,7 +14,7 @@ from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.shapes import take
 from skort._graph.tensor import Shape, Tensor, placeholder
-from skort._runtime.devices import Device
+from skort._runtime.devices import Device, to_numpy
 from skort._runtime.session import CACHE_SIZE, Session
 from skort._runtime.threads import choose_threads
 from skort._training.feeds import Chunk, Form
@@ -33,7 +33,7 @@ _UPDATE_PASSES = 15
 ExtraFeeds = Callable[[int, int, int], Mapping[str, np.ndarray]]
 
 
-class Step(Protocol):
+class Step(Hashable, Protocol):
     """The structure of one training step. Sessions are cached under it."""
 
     @property
@@ -44,7 +44,7 @@ class Step(Protocol):
 
     @property
     def hyperparameters(self) -> Any:
-        """A NamedTuple type. Its numbers are fed, so that changing one builds nothing."""
+        """A NamedTuple type of numbers. They are fed: a change builds nothing."""
 
     def state_types(self) -> dict[str, tuple[np.dtype, Shape]]: ...
 
@@ -74,10 +74,10 @@ def _flush_model(step: Step) -> onnx.ModelProto:
     own switch for this would change the arithmetic of the whole calling thread.
     """
     state = _placeholders(step)
-    outputs = {
-        f"new/{name}": x * (abs(x) >= np.finfo(x.dtype).tiny / np.finfo(x.dtype).eps)
-        for name, x in state.items()
-    }
+    outputs = {}
+    for name, x in state.items():
+        limits = np.finfo(x.dtype.name)
+        outputs[f"new/{name}"] = x * (abs(x) >= float(limits.tiny / limits.eps))
     return to_model(list(state.values()), outputs, "flush")
 
 
@@ -123,14 +123,14 @@ class Trainer:
         self._network = step.network
         self._source = source
         self._train, self._flush, self._names = _compile(step, n_threads, device)
-        self.write(state)
+        self._state: Mapping[str, Any] = state
+        self._is_first_call = True
 
     def read(self) -> dict[str, np.ndarray]:
-        return {name: np.array(value.numpy()) for name, value in self._state.items()}
+        return {name: to_numpy(value) for name, value in self._state.items()}
 
     def write(self, state: Mapping[str, np.ndarray]) -> None:
-        put = self._train.device.put
-        self._state = {name: put(state[name]) for name in self._names}
+        self._state = {name: state[name] for name in self._names}
 
     def run(
         self,
@@ -140,13 +140,13 @@ class Trainer:
         skip_weightless: bool = True,
         extra_feeds: ExtraFeeds | None = None,
     ) -> Any:
-        """Take a step for each batch of `order`; return the loss summed over its rows."""
+        """Take a step for each batch of `order`; return the rows' total loss."""
         n_full = len(order) // batch_size * batch_size
         total = 0.0
         for index in (order[:n_full].reshape(-1, batch_size), order[None, n_full:]):
             if not index.size:
                 continue
-            limit = self._steps_per_call(index.shape[1])
+            limit = self._steps_per_call(index.shape[1]) if len(index) > 1 else 1
             while len(index):
                 n_steps = min(limit, _PERIOD - self.steps_done % _PERIOD)
                 now, index = index[:n_steps], index[n_steps:]
@@ -165,14 +165,19 @@ class Trainer:
     def _call(
         self, index: np.ndarray, h: Sequence[float], extra_feeds: ExtraFeeds | None
     ) -> Any:
-        feeds = self._source.chunk(index)
+        # Binding values to the device pays from the second call on. A small
+        # partial_fit makes only one.
+        lone, self._is_first_call = self._is_first_call, False
+        feeds = self._source.chunk(index, resident=not lone)
         feeds["numbers"] = np.array([self.steps_done, self.rows_done, *h], np.float64)
         if extra_feeds is not None:
             feeds.update(extra_feeds(self.steps_done, *index.shape))
-        loss, *values = self._train.run_on_device(feeds | self._state)
+        feeds.update(self._state)
+        loss, *values = (self._train.run if lone else self._train.run_on_device)(feeds)
         steps_done = self.steps_done + len(index)
         if steps_done % _PERIOD == 0:
             values = self._flush.run_on_device(dict(zip(self._names, values)))
         self._state, self.steps_done = dict(zip(self._names, values)), steps_done
         self.rows_done += index.size
-        return loss.numpy().sum(axis=0)
+        losses = to_numpy(loss)
+        return losses[0] if len(losses) == 1 else losses.sum(axis=0)
