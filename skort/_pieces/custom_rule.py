@@ -36,14 +36,18 @@ class TracedRule:
 
 
 def trace_rule(solver: Any, dtype: np.dtype, shapes: Iterable[Shape]) -> TracedRule:
+    if isinstance(solver, type):
+        raise TypeError(
+            f"Pass an instance, as in solver={solver.__name__}(), not a class."
+        )
     distinct = tuple(dict.fromkeys(shapes))
     try:
         return TracedRule(distinct, tuple(_trace(solver, dtype, s) for s in distinct))
     except (TypeError, AttributeError) as error:
         raise TypeError(
             "The custom solver could not be traced. It needs init(weight) -> state and "
-            "update(grad, state, weight, learning_rate, step) -> (delta, state), written "
-            f"with operators and the functions in skort.ops: {error}"
+            "update(grad, state, weight, learning_rate, step) -> (delta, state), "
+            f"written with operators and the functions in skort.ops: {error}"
         ) from error
 
 
@@ -62,8 +66,8 @@ def _trace(
     delta, updated = _as_tensor(result[0], dtype), _flatten(result[1], dtype)
     if delta.shape != shape:
         raise ValueError(
-            f"The custom solver returned a delta of shape {delta.shape} for a weight of "
-            f"shape {shape}."
+            f"The custom solver returned a delta of shape {delta.shape} for a weight "
+            f"of shape {shape}."
         )
     before, after = ({k: x.shape for k, x in s.items()} for s in (initial, updated))
     if before != after:
@@ -78,7 +82,11 @@ def _trace(
 
 
 def _as_tensor(value: Any, dtype: np.dtype) -> Tensor:
-    return value.astype(dtype) if isinstance(value, Tensor) else constant(value, dtype)
+    if isinstance(value, Tensor):
+        return value.astype(dtype)
+    if np.asarray(value).dtype.kind not in "biuf":
+        raise TypeError(f"it returned {value!r}, which is not a tensor or a number.")
+    return constant(value, dtype)
 
 
 def _flatten(state: Any, dtype: np.dtype) -> Slots:

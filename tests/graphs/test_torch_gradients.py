@@ -68,3 +68,35 @@ def test_attention_mask_does_not_train():
     path = TORCH / "transformer_fixed_batch.onnx"
     (mask,) = [w for w in skort.list_weights(path) if w.shape == (4, 4)]
     assert not mask.trainable
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("network", NETWORKS)
+def test_fine_tuning_takes_pytorchs_step_on_the_chosen_weights_only(network, exporter):
+    path, reference = TORCH / f"{network}_{exporter}.onnx", torch_reference(network)
+    before = initializers_of(onnx.load(path))
+    chosen = {
+        parameter: exported_form(weight, before)
+        for parameter, weight in list(reference["weight"].items())[::3]
+    }
+    X = np.hstack([x.reshape(len(x), -1) for x in reference["input"].values()])
+    est = skort.ORTGraphRegressor(
+        path,
+        trainable=[name for name, _ in chosen.values()],
+        inputs={"codes": [0, 1], "numbers": slice(2, 6)}
+        if network == "embedding"
+        else None,
+        solver="sgd",
+        momentum=0,
+        learning_rate_init=len(X),
+    )
+    # With these targets the residual is the seed, and so the step is the gradient.
+    y = np.squeeze(reference["output"] - reference["seed"])
+    after = initializers_of(est.partial_fit(X, y).to_onnx())
+
+    changed = {name for name in before if not np.array_equal(before[name], after[name])}
+    assert changed == set(est.trainable)
+    for parameter, (name, transposed) in chosen.items():
+        step = before[name] - after[name]
+        expected = reference["gradient"][parameter].ravel()
+        assert_allclose(np.ravel(step.T if transposed else step), expected, atol=1e-4)
