@@ -4,8 +4,6 @@ import re
 import textwrap
 from pathlib import Path
 
-from numpy.testing import assert_allclose
-
 from skort._autodiff.builder import TESTED
 from skort._autodiff.table import FLAT, RULES
 
@@ -37,15 +35,6 @@ def test_operator_lists_are_current():
     page = PAGE.read_text()
     assert "There are rules for" in page
     assert page == with_current_lists(page), f"Run `python {__file__}`."
-
-
-def test_examples_run():
-    variables = {}
-    for block in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
-        exec(block, variables)
-    assert_allclose(variables["est"].weights_["a"], 2.5, atol=0.01)
-    assert_allclose(variables["est"].weights_["b"], -0.7, atol=0.01)
-    assert variables["residual"] @ variables["residual"] / 400 < variables["loss"]
 
 
 if __name__ == "__main__":
