@@ -18,6 +18,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin
@@ -55,6 +56,11 @@ class BaseORTEstimator(
     _fitted_state: tuple[str, ...]
     _multi_output: bool
     _checked_params: tuple[Any, ...] | None = None
+    # A callback may save the model that it gets. The running fit is no part of that.
+    _transient = (
+        *PicklingMixin._transient,
+        *("_callback_fit_ctx", "_skl_callbacks_to_teardown"),
+    )
 
     device: str
     dtype: DTypeLike | None
@@ -190,7 +196,11 @@ class BaseORTEstimator(
             )
         if not self.early_stopping:
             raise ValueError("X_val and y_val are only used with early_stopping=True.")
-        validation = self._held_out_samples(X_val, y_val, sample_weight_val)
+        try:
+            validation = self._held_out_samples(X_val, y_val, sample_weight_val)
+        except (TypeError, ValueError) as error:
+            error.add_note("This is about X_val, y_val or sample_weight_val.")
+            raise
         self._check_outputs(validation.y, self._count_outputs(data.y), "y_val")
         return validation
 
@@ -201,6 +211,13 @@ class BaseORTEstimator(
                 f"{expected}."
             )
 
+    def _check_features(self, X: Any, network: Network) -> None:
+        if X.shape[1] != network.n_features:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {self._weights_attribute} has "
+                f"weights for {network.n_features}."
+            )
+
     def _loss_parameter(self, loss: Loss) -> float:
         return getattr(self, loss.parameter) if loss.parameter else 0.0
 
@@ -208,7 +225,10 @@ class BaseORTEstimator(
 
     def _model_dtype(self) -> np.dtype:
         if self.dtype is not None:
-            return np.dtype(self.dtype)
+            dtype = np.dtype(self.dtype)
+            if dtype not in (FLOAT32, FLOAT64):
+                self._check_prediction_params()
+            return dtype
         return float_type(np.asarray(self._weights()[0]).dtype)
 
     def _training_dtype(self, X: Any, resume: bool) -> np.dtype:
@@ -238,21 +258,12 @@ class BaseORTEstimator(
         self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
         """Return `link` of the raw predictions, for a validated `X`."""
-        network, weights = self._model(self._prediction_dtype(X))
-        if X.shape[1] != network.n_features:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {self._weights_attribute} has "
-                f"weights for {network.n_features}."
-            )
-        arguments = (
-            network,
-            weights,
-            X,
-            link,
-            [cast(x, network.dtype) for x in statistics],
-        )
-        device = parse_device(self.device)
         try:
+            network, weights = self._model(self._prediction_dtype(X))
+            self._check_features(X, network)
+            statistics = [cast(x, network.dtype, "y") for x in statistics]
+            arguments = (network, weights, X, link, statistics)
+            device = parse_device(self.device)
             return predict(*arguments, n_threads=self.n_threads, device=device)
         except DeviceUnavailableError:
             warnings.warn(
@@ -260,7 +271,18 @@ class BaseORTEstimator(
                 "Call set_params(device='cpu') to silence this.",
                 stacklevel=3,
             )
+        except (KeyError, TypeError, ValueError):
+            self._check_prediction_params()
+            raise
         return predict(*arguments, n_threads=self.n_threads, device=CPU)
+
+    def _check_prediction_params(self) -> None:
+        """Name a bad value that was set after the fit. This is too slow to do first."""
+        names = ("activation", "device", "dtype", "n_threads")
+        params = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        validate_parameter_constraints(
+            self._parameter_constraints, params, type(self).__name__
+        )
 
     def _checked(self, X: Any) -> Any:
         self._check_fitted()

@@ -95,8 +95,8 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
             raise ValueError(
                 "class_weight 'balanced' is not supported for partial_fit. In order to "
                 "use 'balanced' weights, use compute_class_weight('balanced', "
-                "classes=classes, y=y). In place of y you can use a large enough sample "
-                "of the full training set target to properly estimate the class "
+                "classes=classes, y=y). In place of y you can use a large enough "
+                "sample of the full training set target to properly estimate the class "
                 "frequency distributions. Pass the resulting weights as the "
                 "class_weight parameter."
             )
@@ -110,8 +110,8 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
             if not np.array_equal(found := unique_labels(y), self.classes_):
                 raise ValueError(
                     "warm_start can only be used where `y` has the same classes as in "
-                    f"the previous call to fit. Previously got {self.classes_}, `y` has "
-                    f"{found}"
+                    f"the previous call to fit. Previously got {self.classes_}, `y` "
+                    f"has {found}"
                 )
         elif not (
             classes is None
@@ -119,8 +119,8 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
             or np.array_equal(unique_labels(classes), self.classes_)
         ):
             raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, "
-                f"was: {self.classes_!r}"
+                f"`classes={classes!r}` is not the same as on last call to "
+                f"partial_fit, was: {self.classes_!r}"
             )
 
     def _learn_classes(self, y: np.ndarray, classes: Any, incremental: bool) -> None:
@@ -142,9 +142,10 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
             )
             raise ValueError(f"`y` has the shape {y.shape}, but must hold {expected}.")
         if self._multilabel:
-            if type_of_target(y) != "multilabel-indicator":
+            indicators = y == 1
+            if not (indicators | (y == 0)).all():
                 raise ValueError("A multilabel `y` must hold 0/1 indicators.")
-            return y > 0
+            return indicators
         try:
             codes = self.classes_.searchsorted(y)
             known = (self.classes_.take(codes, mode="clip") == y).all()

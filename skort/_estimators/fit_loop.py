@@ -149,7 +149,7 @@ _spare_generators: list[np.random.RandomState] = []
 
 @contextmanager
 def seeded(random_state: Any) -> Iterator[np.random.RandomState]:
-    """Lend what `check_random_state` gives. Reseeding is far cheaper than making one."""
+    """Lend what `check_random_state` gives. Reseeding is cheaper than making one."""
     if not isinstance(random_state, Integral):
         yield check_random_state(random_state)
         return

@@ -1,7 +1,7 @@
 """Validating `X` and `y` without copying `X`.
 
 `validate_data` costs several times more than a small prediction or step. So a small
-array that it would accept as it is skips it; all else, and every error, goes through it.
+array that it would accept as it is skips it. All else, and every error, goes through.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def check_X(estimator: Any, X: Any) -> Any:
 def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool, multi_output: bool
 ) -> tuple[Any, np.ndarray]:
-    """Return `X` as `check_X` does, and a dense `y`, which is flat if it has one column."""
+    """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
     if not reset and _is_plain(estimator, X) and _is_plain_target(y, len(X)):
         return X, y
     X, y = validate_data(

@@ -40,7 +40,7 @@ class BaseNetworkEstimator(BaseORTEstimator):
     #: The solver's name, step count, rates, and a dict of slots for each weight.
     _optimizer: dict[str, Any] | None = None
     _no_improvement_count = 0
-    #: Steps since the weights were initialised. With the seed, it fixes dropout's masks.
+    #: Steps since the weights were initialised. With the seed, they fix the masks.
     _n_steps = 0
     _dropout_seed: int | None = None
 
@@ -66,7 +66,7 @@ class BaseNetworkEstimator(BaseORTEstimator):
 
     @abstractmethod
     def _prepare(self, call: FitCall) -> FitCall:
-        """Set `out_activation_` and what else is learnt from `y`; adjust the samples."""
+        """Set `out_activation_` and what else `y` decides; adjust the samples."""
 
     @abstractmethod
     def _validation_link(self) -> links.Link: ...
@@ -144,6 +144,7 @@ class BaseNetworkEstimator(BaseORTEstimator):
             self.n_iter_, self.t_ = 0, 0
             self._initialize(call)
         network, weights = self._model(call.dtype)
+        self._check_features(call.data.X, network)
         self._check_outputs(call.data.y, network.n_outputs)
         self.n_outputs_ = network.n_outputs
         run = LbfgsRun if self.solver == "lbfgs" else NetworkRun

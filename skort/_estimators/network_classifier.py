@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, compute_class_weight, compute_sample_weight
+from sklearn.utils import Tags, compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from skort import ops
@@ -66,10 +66,9 @@ class NetworkClassifier(BaseClassifier, BaseNetworkEstimator):
         if self.class_weight is None:
             return call
         if self._multilabel:
+            absent, present = _label_weights(self.class_weight, call.data.y)
             return call.map_samples(
-                lambda s: _weighted(
-                    s, compute_sample_weight(self.class_weight, s.y + 0)
-                )
+                lambda s: _weighted(s, np.where(s.y, present, absent).prod(axis=1))
             )
         labels = self.classes_[call.data.y.ravel()]
         by_class = compute_class_weight(
@@ -101,6 +100,24 @@ class NetworkClassifier(BaseClassifier, BaseNetworkEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _label_weights(class_weight: Any, y: np.ndarray) -> np.ndarray:
+    """Return the weight of each label's absence, and of its presence."""
+    n_labels = y.shape[1]
+    balanced = class_weight == "balanced"
+    if not (balanced or (type(class_weight) is list and len(class_weight) == n_labels)):
+        raise ValueError(
+            "For a multilabel y, class_weight must be 'balanced' or a list with a dict "
+            f"for each of the {n_labels} labels. Got {class_weight!r}."
+        )
+    weights = np.ones((2, n_labels))
+    for i, column in enumerate(y.T.astype(int)):
+        values = np.unique(column) if balanced else np.arange(2)
+        weights[values, i] = compute_class_weight(
+            "balanced" if balanced else class_weight[i], classes=values, y=column
+        )
+    return weights
 
 
 def _weighted(samples: Samples, weight: np.ndarray) -> Samples:

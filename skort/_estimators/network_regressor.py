@@ -63,14 +63,15 @@ class NetworkRegressor(BaseRegressor, BaseNetworkEstimator):
 
     def _prepare(self, call: FitCall) -> FitCall:
         data = call.data
-        self.out_activation_ = "exp" if self.loss == "poisson" else "identity"
-        if self.loss == "poisson" and data.y.min() < 0:
+        link = "exp" if self.loss == "poisson" else "identity"
+        if link == "exp" and data.y.min() < 0:
             raise ValueError("loss='poisson' requires non-negative y.")
-        if call.resume and self.scale_target != hasattr(self, "target_scale_"):
-            raise ValueError(
-                "scale_target cannot change while a model trains on, because its weights "
-                "are in the old units. Fit it afresh, with warm_start=False."
-            )
+        if call.resume:
+            if link != getattr(self, "out_activation_", link):
+                raise _change_of_units("loss cannot change to or from 'poisson'")
+            if self.scale_target != hasattr(self, "target_scale_"):
+                raise _change_of_units("scale_target cannot change")
+        self.out_activation_ = link
         if not self.scale_target:
             return call
         if call.resume:
@@ -96,9 +97,19 @@ class NetworkRegressor(BaseRegressor, BaseNetworkEstimator):
         return validation_r2(samples.y, predicted, samples.weight)
 
 
+def _change_of_units(what: str) -> ValueError:
+    return ValueError(
+        f"{what} while a model trains on, because its weights are in the old units. "
+        "Fit it afresh, with warm_start=False."
+    )
+
+
 def _statistics(data: Samples) -> tuple[np.ndarray, np.ndarray]:
     y = data.y.astype(np.float64, copy=False)
+    # In units of a power of two, which is exact and keeps the squares in range.
+    unit = np.ldexp(0.5, np.frexp(np.abs(y).max(axis=0))[1])
+    y = y / unit
     mean = np.average(y, axis=0, weights=data.weight)
     scale = np.sqrt(np.average((y - mean) ** 2, axis=0, weights=data.weight))
     is_constant = scale <= 10 * np.finfo(np.float64).eps * np.abs(mean)
-    return mean, np.where(is_constant, 1.0, scale)
+    return mean * unit, np.where(is_constant, 1.0, scale * unit)

@@ -89,8 +89,8 @@ class NetworkRun(EpochRun):
             check_validation_weight(self._validation)
         if len(self._validation.y) < 2:
             raise ValueError(
-                "The validation set is too small. Increase 'validation_fraction' or the "
-                "size of your dataset."
+                "The validation set is too small. Increase 'validation_fraction' or "
+                "the size of your dataset."
             )
 
     def _choose_batch_size(self) -> int:
@@ -214,8 +214,8 @@ class NetworkRun(EpochRun):
         # A cosine schedule is meant to use all of its epochs.
         if not converged and not self._step.cosine:
             warnings.warn(
-                f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and "
-                "the optimization hasn't converged yet.",
+                f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached "
+                "and the optimization hasn't converged yet.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

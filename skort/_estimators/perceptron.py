@@ -31,9 +31,9 @@ class BasePerceptron(BaseNetworkEstimator):
     def to_sklearn(self) -> Any:
         """Return this model as a fitted scikit-learn estimator.
 
-        It predicts the same, can train on, and needs no skort to unpickle. An activation
-        that scikit-learn lacks is an error. Settings that it lacks and that only matter
-        in training, such as `dropout`, are dropped with a warning.
+        It predicts the same, can train on, and needs no skort to unpickle. An
+        activation that scikit-learn lacks is an error. Settings that it lacks and that
+        only matter in training, such as `dropout`, are dropped with a warning.
 
         Returns
         -------
@@ -122,5 +122,6 @@ def _perceptron(
         if shapes == tuple(weight.shape for weight in network.weights):
             return network
     raise ValueError(
-        f"coefs_ and intercepts_ do not form a network: their shapes are {list(shapes)}."
+        "coefs_ and intercepts_ do not form a network: their shapes are "
+        f"{list(shapes)}."
     )
