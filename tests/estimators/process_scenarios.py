@@ -1,0 +1,220 @@
+"""What needs a process of its own. Each scenario runs in a fork of one fresh process.
+
+Run as a script, it prints a JSON object with each scenario's result or traceback.
+"""
+
+import gc
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import warnings
+from pathlib import Path
+from unittest.mock import patch
+
+import joblib
+import numpy as np
+import onnxruntime
+from every_estimator import NAMES, answers, data, make, weights
+from threadpoolctl import threadpool_limits
+
+import skort
+
+TIMEOUT = 300
+SCENARIOS = []
+
+
+def scenario(function):
+    SCENARIOS.append(function)
+    return function
+
+
+def in_a_fork(function):
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    if not (pid := os.fork()):
+        signal.alarm(TIMEOUT)
+        try:
+            sender.send(function())
+        except Exception:
+            sender.send(traceback.format_exc())
+        sys.exit()  # not os._exit: the interpreter's shutdown frees the sessions
+    sender.close()
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return f"exit status {status}" if status else receiver.recv()
+
+
+@scenario
+def mixed_builds():
+    with tempfile.TemporaryDirectory() as folder:
+        info = Path(folder, "onnxruntime_gpu-1.20.0.dist-info")
+        info.mkdir()
+        (info / "METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.20.0\n")
+        sys.path.append(folder)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RuntimeWarning)
+            for name in NAMES[:2]:
+                make(name).fit(*data(name))
+    return [str(warning.message) for warning in caught]
+
+
+@scenario
+def denormals():
+    results = {}
+    for name in NAMES:
+        X, y = data(name)
+        answers(make(name, batch_size=1, max_iter=7).fit(X, y), X)
+        results[name] = bool(sys.float_info.min / 4 and np.float32(1e-38) / 4)
+    return results
+
+
+@scenario
+def fork_after_two_threads():
+    models = {name: make(name, n_threads=2).fit(*data(name)) for name in NAMES}
+
+    def work():
+        results = {}
+        for name, model in models.items():
+            X, y = data(name)
+            many = np.resize(X, (100_000, X.shape[1]))
+            total = answers(model.fit(X, y).partial_fit(X, y), many).sum()
+            results[name] = [float(total), *weights(model)]
+        return results
+
+    def child():
+        results = work()
+        models.clear()
+        gc.collect()
+        return results
+
+    return {"before": work(), "child": in_a_fork(child), "after": work()}
+
+
+@scenario
+def ctrl_c():
+    results = {}
+    wide = {"hidden_layer_sizes": (400, 400), "batch_size": 200, "n_threads": 1}
+    cases = {name: (name, {"batch_size": 1}) for name in NAMES}
+    cases["wide"] = (NAMES[0], {**wide, "learning_rate_init": 0.002})
+    for case, (name, params) in cases.items():
+        X, y = data(name, 1_000_000)
+        make(name, **params).fit(X[:200], y[:200])  # builds the session
+        model = make(name, max_iter=1000, **params)
+        sent = []
+
+        def interrupt(sent=sent, model=model):
+            while not hasattr(model, "loss_curve_"):
+                time.sleep(0.005)
+            start = time.process_time()
+            while time.process_time() < start + 0.15:
+                time.sleep(0.005)
+            sent.append(time.process_time())
+            signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=interrupt, daemon=True).start()
+        with warnings.catch_warnings(record=True) as caught:
+            model.fit(X, y)
+        results[case] = {
+            "cpu seconds": time.process_time() - sent[0],
+            "warnings": [str(warning.message) for warning in caught],
+            "score": model.score(X[:1000], y[:1000]),
+        }
+    return results
+
+
+def memory(field):
+    for line in Path("/proc/self/status").read_text().splitlines():
+        if line.startswith(field):
+            return 1024 * int(line.split()[1])
+
+
+def measured(call):
+    """Return the bytes that `call` takes at its peak, and those that it keeps."""
+    before = memory("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
+    call()
+    return {"peak": memory("VmHWM") - before, "kept": memory("VmRSS") - before}
+
+
+@scenario
+def large_predictions():
+    results = {}
+    # Converted whole, X would take 160 MB, and a hidden layer 320 MB.
+    X = np.asfortranarray(np.resize(data(NAMES[0])[0].astype("f4"), (5_000_000, 4)))
+    for name in NAMES:
+        model = make(name, n_hidden=8).fit(*data(name))
+        model.predict(X[:100_000])
+        results[name] = measured(lambda model=model: model.predict(X))
+    return results
+
+
+@scenario
+def large_fits():
+    X = np.ones((40_000, 500), np.float32, order="F")  # 80 MB
+    X[::2] = -1
+    results = {}
+    for params in ({"early_stopping": True}, {"solver": "lbfgs"}):
+        model = skort.ORTMLPRegressor(hidden_layer_sizes=2, dtype="float64", max_iter=1)
+        model.set_params(random_state=0, **params).fit(X[:2000], X[:2000, 0])
+        results[str(params)] = measured(lambda model=model: model.fit(X, X[:, 0]))
+    return results
+
+
+def spy(cls, method):
+    return patch.object(cls, method, autospec=True, side_effect=getattr(cls, method))
+
+
+def most_threads():
+    """Return the threads of a large fit's session, and of a large prediction."""
+    X = np.ones((4000, 300), np.float32)
+    with (
+        spy(onnxruntime.InferenceSession, "__init__") as built,
+        spy(threading.Thread, "start") as started,
+    ):
+        model = skort.ORTMLPRegressor(hidden_layer_sizes=400, max_iter=1)
+        model.fit(X[:200], X[:200, 0]).predict(X)
+    options = [call.args[2] for call in built.call_args_list]
+    return [max(x.intra_op_num_threads for x in options), 1 + started.call_count]
+
+
+@scenario
+def thread_limits():
+    def limited(n_cores=2, variable=None, pools=2, call=most_threads):
+        def child():
+            # joblib's count is where affinity and CPU quotas come in.
+            joblib.cpu_count = lambda **_: n_cores
+            os.environ.pop("OMP_NUM_THREADS", None)
+            if variable:
+                os.environ["OMP_NUM_THREADS"] = variable
+            with threadpool_limits(pools):
+                return call()
+
+        return in_a_fork(child)
+
+    def in_a_worker():
+        tasks = [joblib.delayed(most_threads)()]
+        return joblib.Parallel(2, backend="threading")(tasks)[0]
+
+    return {
+        "two cores": limited(),
+        "a quota of one": limited(n_cores=1),
+        "OMP_NUM_THREADS=1": limited(variable="1"),
+        "threadpool_limits(1)": limited(pools=1),
+        "a joblib thread": limited(call=in_a_worker),
+    }
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Stochastic Optimizer|lbfgs failed")
+    warnings.filterwarnings("ignore", category=DeprecationWarning)  # of fork
+    import skl2onnx  # noqa: F401  (once, and not in each fork)
+
+    gc.freeze()
+    print(
+        json.dumps({function.__name__: in_a_fork(function) for function in SCENARIOS})
+    )

@@ -1,0 +1,75 @@
+"""skort is a good guest in its process: threads, fork, signals, memory, arithmetic."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from every_estimator import CLASSIFIERS, NAMES, every
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
+
+MB = 1e6
+
+
+@pytest.fixture(scope="module")
+def result():
+    script = Path(__file__).with_name("process_scenarios.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout)
+
+    def of(scenario):
+        assert not isinstance(results[scenario], str), results[scenario]
+        return results[scenario]
+
+    return of
+
+
+def test_mixed_builds_are_named_once_with_the_repair(result):
+    [message] = result("mixed_builds")
+    assert " and " in message
+    assert "onnxruntime-gpu" in message
+    assert "pip uninstall -y onnxruntime" in message
+
+
+@every
+def test_denormal_numbers_survive_a_fit(name, result):
+    assert result("denormals")[name]
+
+
+def test_a_child_of_fork_fits_predicts_and_exits(result):
+    found = result("fork_after_two_threads")
+    assert found["before"] == found["child"] == found["after"]
+
+
+@pytest.mark.parametrize("name", [*NAMES, "wide"])
+def test_ctrl_c_ends_a_long_epoch_and_keeps_its_progress(name, result):
+    found = result("ctrl_c")[name]
+    assert found["warnings"] == ["Training interrupted by user."]
+    assert found["cpu seconds"] < 1
+    assert name == "wide" or found["score"] > 0.5  # that one has had few steps
+
+
+@every
+def test_five_million_predictions_take_little_more_than_the_result(name, result):
+    found = result("large_predictions")[name]
+    size = 40 * MB * (2 if name in CLASSIFIERS else 1)  # class numbers, then labels
+    assert 20 * MB < found["peak"] < size + 40 * MB
+    assert found["kept"] < 20 * MB
+
+
+def test_a_fit_never_copies_all_of_its_data(result):
+    for found in result("large_fits").values():
+        assert found["peak"] < 60 * MB
+
+
+def test_large_work_takes_the_threads_that_it_may(result):
+    assert result("thread_limits") == {
+        "two cores": [2, 2],
+        "a quota of one": [1, 1],
+        "OMP_NUM_THREADS=1": [1, 1],
+        "threadpool_limits(1)": [1, 1],
+        "a joblib thread": [1, 1],
+    }
