@@ -41,6 +41,7 @@ class BaseLinear(BaseORTEstimator):
 
     alpha: float
     average: bool | int
+    batch_size: int | str
     init: Any
     l1_ratio: float | None
     learning_rate: str
@@ -206,7 +207,8 @@ class BaseLinear(BaseORTEstimator):
             form,
             self._loss(network),
             self.gradients,
-            self._passive_aggressive,
+            one_row=self.batch_size == 1 or self._passive_aggressive is not None,
+            passive_aggressive=self._passive_aggressive,
             l1=self.penalty in ("l1", "elasticnet"),
             average=self.average > 0,
             adaptive=self.learning_rate == "adaptive",

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from skort._estimators.fit_loop import FitCall
+from skort._pieces.losses import Loss
 from skort._pieces.schedules import power_decay
 from skort._training import stable_batch
 from skort._training.linear_step import LinearNumbers, LinearStep
 from skort._training.row_losses import evaluate_loss
+from skort._training.source import rows_per_chunk
 
 #: Small data gets small batches: an epoch, or a stream so far, has this many at least.
 _MIN_STEPS = 32
+#: A larger batch is no faster.
+_MAX_BATCH = 4096
+#: Targets from which their centre and spread are taken.
+_TARGET_SAMPLE = 1024
+#: A kink in a regression loss counts as a bend over this share of the targets' spread.
+_KINK_WIDTH = 0.2
 
 
 class BatchSizes:
@@ -29,16 +38,11 @@ class BatchSizes:
         class_weights: Sequence[np.ndarray] | None,
     ) -> None:
         data, self._numbers = call.data, numbers
+        requested = 1 if step.one_row else estimator.batch_size
+        auto = requested == "auto"
         #: No batch is larger.
-        self.limit = estimator.batch_size
-        if step.passive_aggressive:
-            self.limit = 1
-        self._auto = self.limit == "auto"
-        if self._auto:
-            n_rows = len(data.y) + int(numbers.t) - 1
-            self.limit = min(n_rows // _MIN_STEPS, len(data.y), stable_batch.MAX_BATCH)
-            self._auto = self.limit > 1
-        self.limit = max(int(self.limit), 1)
+        self.limit = _largest_batch(call, numbers.t) if auto else int(requested)
+        self._auto = auto and self.limit > 1
         if not self._auto:
             return
 
@@ -47,34 +51,73 @@ class BatchSizes:
             by_row = _largest_class_weight(data.y, *class_weights)
             weight = by_row if weight is None else weight * by_row
         self._spectrum = stable_batch.estimate_spectrum(
-            data.X, weight, numbers.intercept_rate
+            data.X, call.dtype, weight, numbers.intercept_rate, estimator.shuffle
         )
-        target, centre, scale = 1.0, 0.0, 1.0
-        if not is_classifier(estimator):
-            target = centre = float(data.y.mean(dtype=np.float64))
-            scale = float(data.y.std(dtype=np.float64)) or 1.0
+        probe = (step.loss, numbers.loss_parameter, call.dtype, call.n_outputs)
+        if is_classifier(estimator):
+            self._loss = _margin_loss_shape(*probe)
+        else:
+            centre, spread = _centre_and_spread(data.y)
+            slope = partial(_slope, *probe, centre)
+            self._loss = stable_batch.measure_loss(slope, centre, _KINK_WIDTH * spread)
 
-        def slope(points: np.ndarray) -> np.ndarray:
-            raw = np.repeat(points[:, None], call.n_outputs, axis=1).astype(call.dtype)
-            y = np.full_like(raw, target)
-            return evaluate_loss(step.loss, numbers.loss_parameter, y, raw, True)[:, 0]
+    def next(self, rows_done: int, rate: float) -> tuple[int, int]:
+        """Return a batch size, and for how many rows it holds.
 
-        self._loss = stable_batch.measure_loss(slope, centre, scale)
-
-    def next(self, rows_done: int, rate_factor: float) -> tuple[int, int]:
-        """Return a batch size, and for how many rows it holds."""
+        `rate` is the factor in the schedule, which an adaptive one lowers.
+        """
         if not self._auto:
             return self.limit, sys.maxsize
         h = self._numbers
         t = h.t + rows_done
         # A rising rate is taken at the end of the stretch, a falling one at its start.
-        rate = max(power_decay(h.rate, at, h.offset, h.power) for at in (t, 2 * t))
+        rate = max(power_decay(rate, at, h.offset, h.power) for at in (t, 2 * t))
         size = stable_batch.stable_batch_size(
-            rate * rate_factor, self._spectrum, self._loss, h.l2, self.limit
+            rate, self._spectrum, self._loss, h.l2, self.limit
         )
         if h.power == 0 or (h.power > 0 and size == self.limit):
             return size, sys.maxsize
         return size, size * max(_MIN_STEPS, int(t) // size)
+
+
+def _largest_batch(call: FitCall, t: float) -> int:
+    X = call.data.X
+    n_rows, n_features = X.shape
+    sparse = not isinstance(X, np.ndarray)
+    in_memory = rows_per_chunk(X, sparse, call.dtype)
+    if sparse:
+        # Each entry is taken once for each output. But a step also copies the weights,
+        # which only pays with about as many entries as there are features.
+        in_memory = max(in_memory // call.n_outputs, n_features * n_rows // (X.nnz + 1))
+    in_steps = (n_rows + int(t) - 1) // _MIN_STEPS
+    return max(1, min(n_rows, in_steps, in_memory, _MAX_BATCH))
+
+
+def _slope(
+    loss: Loss,
+    parameter: float,
+    dtype: np.dtype,
+    n_outputs: int,
+    target: float,
+    points: np.ndarray,
+) -> np.ndarray:
+    raw = points.astype(dtype)[:, None].repeat(n_outputs, axis=1)
+    return evaluate_loss(loss, parameter, np.full_like(raw, target), raw, True)[:, 0]
+
+
+@lru_cache(maxsize=32)
+def _margin_loss_shape(
+    loss: Loss, parameter: float, dtype: np.dtype, n_outputs: int
+) -> stable_batch.LossShape:
+    slope = partial(_slope, loss, parameter, dtype, n_outputs, 1.0)
+    return stable_batch.measure_margin_loss(slope)
+
+
+def _centre_and_spread(y: np.ndarray) -> tuple[float, float]:
+    """Return the median, and a standard deviation that outliers do not inflate."""
+    y = np.sort(y[:: 1 + len(y) // _TARGET_SAMPLE, 0].astype(np.float64))
+    low, centre, high = (float(y[len(y) * i // 6]) for i in (1, 3, 5))
+    return centre, (high - low) / 2 or float(y.std()) or 1.0
 
 
 def _largest_class_weight(

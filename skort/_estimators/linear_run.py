@@ -86,9 +86,8 @@ class LinearRun(EpochRun):
         rate, offset, power = est.eta0, 0.0, 0.0
         if est.learning_rate == "invscaling":
             power = est.power_t
-        elif (
-            est.learning_rate == "optimal"
-        ):  # Bottou's rule: it starts at alpha ** -0.25
+        elif est.learning_rate == "optimal":
+            # Bottou's rule, which starts at alpha ** -0.25.
             rate, offset, power = 1 / est.alpha, est.alpha**-0.75 - 1, 1.0
         alpha = 0.0 if est.penalty is None else est.alpha
         l1_ratio = {"l1": 1.0, "elasticnet": est.l1_ratio}.get(est.penalty, 0.0)
@@ -122,15 +121,14 @@ class LinearRun(EpochRun):
             ):
                 values["coef"] = np.atleast_2d(old["coef"]).T
                 values["intercept"] = old["intercept"]
+        coef = values["coef"]
         if self._step.l1:
-            coef = values["coef"]
-            values |= {
-                "l1_paid": np.zeros_like(coef),
-                "l1_owed": np.zeros(coef.shape[1]),
-            }
-            values |= {"squares": (coef**2).sum(0), "absolutes": np.abs(coef).sum(0)}
+            values["l1_paid"] = np.zeros_like(coef)
+            values["l1_owed"] = np.zeros(coef.shape[1])
+        if self._step.carries_norms:
+            values["squares"], values["absolutes"] = _norms(coef)
         if self._step.adaptive:
-            values["rate_factor"] = np.ones(self._network.n_outputs)
+            values["adaptive_rate"] = np.full(coef.shape[1], est.eta0)
         if class_weights is not None:
             values["positive_weight"], values["negative_weight"] = class_weights
         types = self._step.state_types()
@@ -148,6 +146,9 @@ class LinearRun(EpochRun):
         est.n_iter_ += 1
         est.t_ = self._first_t + est.n_iter_ * len(self.call.data.y)
         self._sync()
+        if not self._step.one_row:
+            squares, absolutes = _norms(self._state["coef"])
+            penalty = 0.5 * self._numbers.l2 * squares + self._numbers.l1 * absolutes
         objective = loss if self._step.passive_aggressive else loss + penalty
         self._mean_loss = np.where(self._active, loss, self._mean_loss)
         self._objective = np.where(self._active, objective, self._objective)
@@ -163,13 +164,13 @@ class LinearRun(EpochRun):
         """Return the mean loss and the mean penalty of each column."""
         trainer, before = self._trainer, self._trainer.rows_done
         # With one row a step, weightless rows count, as they do in scikit-learn.
-        skip = self.estimator.batch_size != 1
-        factor = self._state.get("rate_factor", np.ones_like(self._best))[
-            self._active
-        ].max()
+        skip = not self._step.one_row
+        rate = self._numbers.rate
+        if self._step.adaptive:
+            rate = self._state["adaptive_rate"][self._active].max()
         total = np.zeros((2, self._network.n_outputs))
         while len(order):
-            size, n_rows = self._batches.next(trainer.rows_done, factor)
+            size, n_rows = self._batches.next(trainer.rows_done, rate)
             total += trainer.run(order[:n_rows], size, self._numbers, skip)
             order = order[n_rows:]
         return total / max(trainer.rows_done - before, 1)
@@ -214,17 +215,16 @@ class LinearRun(EpochRun):
         self._best = np.fmin(self._best, criterion)
         exhausted = self._active & (self._stalls >= est.n_iter_no_change)
         if self._step.adaptive and exhausted.any():
-            factor = self._state["rate_factor"]
-            lowered = exhausted & (est.eta0 * factor > _MIN_ADAPTIVE_RATE)
-            self._state["rate_factor"] = np.where(lowered, factor / 5, factor)
+            rate = self._state["adaptive_rate"]
+            lowered = exhausted & (rate > _MIN_ADAPTIVE_RATE)
+            self._state["adaptive_rate"] = np.where(lowered, rate / 5, rate)
             self._trainer.write(self._state)
             self._stalls[lowered] = 0
             exhausted &= ~lowered
         self._active &= ~exhausted
         if est.verbose and not self._active.any():
-            print(
-                f"Convergence after {est.n_iter_} epochs took {self._seconds():.2f} seconds"
-            )
+            seconds = self._seconds()
+            print(f"Convergence after {est.n_iter_} epochs took {seconds:.2f} seconds")
         return not self._active.any()
 
     def _seconds(self) -> float:
@@ -239,9 +239,10 @@ class LinearRun(EpochRun):
         )
         print(
             f"Norm: {np.linalg.norm(coef):.2f}, NNZs: {np.count_nonzero(coef)}, "
-            f"Bias: {self._state['intercept'].mean():.6f}, T: {self._trainer.rows_done}, "
-            f"Avg. loss: {self._mean_loss.sum():f}, Objective: {est.loss_curve_[-1]:f}"
-            f"{score}\nTotal training time: {self._seconds():.2f} seconds."
+            f"Bias: {self._state['intercept'].mean():.6f}, "
+            f"T: {self._trainer.rows_done}, Avg. loss: {self._mean_loss.sum():f}, "
+            f"Objective: {est.loss_curve_[-1]:f}{score}\n"
+            f"Total training time: {self._seconds():.2f} seconds."
         )
 
     def warn_unless(self, converged: bool) -> None:
@@ -283,3 +284,9 @@ class LinearRun(EpochRun):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+
+
+def _norms(coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's sum of squares and sum of absolute values."""
+    squares = np.einsum("ij,ij->j", coef, coef, dtype=np.float64)
+    return squares, np.einsum("ij->j", np.abs(coef), dtype=np.float64)

@@ -14,7 +14,8 @@ from skort import ops
 from skort._autodiff.backward import backward
 from skort._graph.network import Network
 from skort._graph.shapes import take
-from skort._graph.tensor import Shape, Tensor, op, scope
+from skort._graph.tensor import Node, Shape, Tensor, apply, constant, op, scope
+from skort._graph.walk import transform
 from skort._pieces.losses import Loss
 from skort._pieces.penalties import truncate
 from skort._pieces.schedules import power_decay
@@ -26,7 +27,13 @@ from skort._training.sparse import SparseBatch
 #: scikit-learn's limit on the derivative of the loss.
 _MAX_SLOPE = 1e12
 #: State that the steps read and Python alone changes: a value for each column.
-_SETTINGS = ("rate_factor", "positive_weight", "negative_weight")
+_SETTINGS = ("adaptive_rate", "positive_weight", "negative_weight")
+_BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Equal"} | {
+    "Less",
+    "LessOrEqual",
+    "Greater",
+    "GreaterOrEqual",
+}
 
 
 class LinearNumbers(NamedTuple):
@@ -51,6 +58,8 @@ class LinearStep:
     form: Form
     loss: Loss
     gradients: str = "auto"
+    #: Whether batches have one row. The objective is then scikit-learn's to the digit.
+    one_row: bool = False
     #: "pa1" or "pa2", for passive-aggressive steps of one row.
     passive_aggressive: str | None = None
     l1: bool = False
@@ -60,6 +69,11 @@ class LinearStep:
 
     hyperparameters = LinearNumbers
 
+    @property
+    def carries_norms(self) -> bool:
+        """Whether the norms in the objective are not those of the current weights."""
+        return self.one_row and (self.l1 or self.form.sparse)
+
     def state_types(self) -> dict[str, tuple[np.dtype, Shape]]:
         dtype, double = self.network.dtype, np.dtype(np.float64)
         matrix, vector = (weight.shape for weight in self.network.weights)
@@ -68,15 +82,14 @@ class LinearStep:
         if self.l1:
             types["l1_paid"] = dtype, matrix
             types["l1_owed"] = double, vector
+        if self.carries_norms:
             types["squares"] = types["absolutes"] = dtype, vector
         if self.average:
-            types["average_coef"], types["average_intercept"] = (
-                types["coef"],
-                types["intercept"],
-            )
+            types["average_coef"] = dtype, matrix
+            types["average_intercept"] = dtype, vector
             types["rows_seen"] = double, ()
         if self.adaptive:
-            types["rate_factor"] = double, vector
+            types["adaptive_rate"] = double, vector
         if self.class_weighted:
             types["positive_weight"] = types["negative_weight"] = dtype, vector
         return types
@@ -89,40 +102,46 @@ class LinearStep:
         steps_done: Tensor,
         rows_done: Tensor,
     ) -> tuple[State, Tensor]:
+        """Return the new state, and each column's total loss and total penalty.
+
+        With larger batches than one row the penalty is left at zero: once an epoch is
+        often enough for it, and a norm in each step would be a pass over the weights.
+        """
         n_rows = chunk.n_rows.astype(np.float64)
         # The schedule counts rows. A batch takes the rate of its middle.
         t = h.t + rows_done + n_rows * chunk.counter() + (n_rows - 1) / 2
         rates = power_decay(h.rate, t, h.offset, h.power)
         weights = chunk.weight
         if self.class_weighted:
-            by_class = ops.where(
-                chunk.y > 0, state["positive_weight"], state["negative_weight"]
-            )
+            y = chunk.y
+            by_class = y * state["positive_weight"] + (1 - y) * state["negative_weight"]
             weights = by_class if weights is None else weights * by_class
         settings = {name: state[name] for name in _SETTINGS if name in state}
 
         def body(i: Tensor, old: State) -> tuple[State, list[Tensor]]:
-            rate = take(rates, i)
-            if self.adaptive:
-                rate = rate * settings["rate_factor"]
+            rate = settings["adaptive_rate"] if self.adaptive else take(rates, i)
             weight = None if weights is None else take(weights, i)
-            return self._step(
-                old, chunk.X(i), take(chunk.y, i), weight, rate, n_rows, h
-            )
+            X, y = chunk.X(i), take(chunk.y, i)
+            new, raw = self._step(old, X, y, weight, rate, n_rows, h)
+            raw, *values = transform([raw, *new.values()], match_ranks)
+            return dict(zip(new, values)), [raw, *self._norms(old)]
 
         carried = {name: x for name, x in state.items() if name not in settings}
-        carried, (raw, squares, *absolutes) = loop(
-            body, carried, chunk.n_steps, chunk.n_rows
-        )
-        entries = self.loss.entries(
-            chunk.flatten(chunk.y), chunk.flatten(raw), h.loss_parameter
-        )
-        loss = ops.sum(entries, axis=0).astype(np.float64)
-        penalty = 0.5 * h.l2 * ops.sum(squares, axis=0).astype(np.float64)
-        for norm in absolutes:
-            penalty = penalty + h.l1 * ops.sum(norm, axis=0).astype(np.float64)
-        totals = [op("Unsqueeze", x, [0, 1]) for x in (loss, n_rows * penalty)]
+        carried, (raw, *norms) = loop(body, carried, chunk.n_steps, chunk.n_rows)
+        y, raw = chunk.flatten(chunk.y), chunk.flatten(raw)
+        entries = self.loss.entries(y, raw, h.loss_parameter)
+        (entries,) = transform([entries], match_ranks)
+        loss = _column_sums("ReduceSum", entries).astype(np.float64)
+        penalty = constant(np.zeros(self.network.n_outputs))
+        for strength, norm in zip((0.5 * h.l2, h.l1), norms):
+            penalty = penalty + strength * ops.sum(norm.astype(np.float64), axis=0)
+        totals = [op("Unsqueeze", x, [0, 1]) for x in (loss, penalty)]
         return carried | settings, op("Concat", *totals, axis=1)
+
+    def _norms(self, state: State) -> list[Tensor]:
+        if self.carries_norms:
+            return [state["squares"], state["absolutes"]]
+        return [_column_sums("ReduceSumSquare", state["coef"])] if self.one_row else []
 
     def _step(
         self,
@@ -133,8 +152,8 @@ class LinearStep:
         rate: Tensor,
         n_rows: Tensor,
         h: LinearNumbers,
-    ) -> tuple[State, list[Tensor]]:
-        """Return the next state, the raw predictions and the old weights' norms."""
+    ) -> tuple[State, Tensor]:
+        """Return the next state and the raw predictions."""
         coef, intercept = old["coef"], old["intercept"]
         with scope("forward"):
             if isinstance(X, SparseBatch):
@@ -154,37 +173,66 @@ class LinearStep:
                 pull = -rate * ops.clip(slope, -_MAX_SLOPE, _MAX_SLOPE)
             if weight is not None:
                 pull = pull * weight
-        moves = self._spread(X, raw, pull, coef, intercept)
-        with scope("update"):
             shrink = ops.relu(1 - rate * h.l2) ** n_rows
-            new = {
-                "coef": shrink * coef + moves[0],
-                "intercept": intercept + h.intercept_rate * moves[1],
-            }
-            norms = [_column_sums("ReduceSumSquare", coef)]
+            shrunk = shrink * coef
+        moved, shift = self._spread(X, raw, pull, shrunk, old)
+        with scope("update"):
+            new = {"coef": moved, "intercept": intercept + h.intercept_rate * shift}
+            if self.carries_norms:
+                new |= _renew_norms(old, _read(X, moved), pull, shrink)
             if self.l1:
-                new |= _apply_l1(
-                    old, new["coef"], X, pull, shrink, n_rows * rate * h.l1
-                )
-                norms = [old["squares"], old["absolutes"]]
+                new |= _apply_l1(old, moved, X, n_rows * rate * h.l1)
             if self.average:
                 new |= _average(old, new, n_rows, h.average_from)
             if self.passive_aggressive == "pa1":  # it skips a row of zeros altogether
                 is_empty = ops.sum(norm) == 0
-                new = {
-                    name: ops.where(is_empty, old[name], x) for name, x in new.items()
-                }
-        return new, [raw, *norms]
+                new = {k: ops.where(is_empty, old[k], x) for k, x in new.items()}
+        return new, raw
 
     def _spread(
-        self, X: Tensor | SparseBatch, raw: Tensor, pull: Tensor, *weights: Tensor
-    ) -> list[Tensor]:
-        """Carry a pull on each raw prediction back to the weights."""
+        self,
+        X: Tensor | SparseBatch,
+        raw: Tensor,
+        pull: Tensor,
+        coef: Tensor,
+        old: State,
+    ) -> tuple[Tensor, Tensor]:
+        """Carry a pull on each raw prediction back to the weights.
+
+        Return `coef` after its move, and the intercept's move.
+        """
         if isinstance(X, SparseBatch):
-            move = X.transposed_product(pull, self.network.n_features)
-            return [move, ops.sum(pull, axis=0)]
-        moves = backward([raw], [pull], weights, self.gradients)
-        return [move for move in moves if move is not None]
+            with scope("update"):
+                return X.add_transposed_product(coef, pull), ops.sum(pull, axis=0)
+        weights = [old["coef"], old["intercept"]]
+        move, shift = backward([raw], [pull], weights, self.gradients)
+        assert move is not None
+        assert shift is not None
+        with scope("update"):
+            return coef + move, shift
+
+
+def match_ranks(node: Node) -> list[Tensor] | None:
+    """Give a lone number the rank of the column that it is combined with.
+
+    Otherwise onnxruntime broadcasts it a row at a time, which is 50 times slower.
+    """
+    result = node.outputs[0]
+    if node.op_type not in _BROADCASTING or result.known_shape is None:
+        return None
+    if result.ndim < 2 or result.shape[-1] != 1 or set(result.shape) == {1}:
+        return None
+
+    def matched(x: Tensor | None) -> Tensor | None:
+        if x is None or x.known_shape not in ((), (1,)):
+            return x
+        if x.value is not None:
+            return constant(x.value.reshape((1,) * result.ndim))
+        return op("Reshape", x, [1] * result.ndim)
+
+    operands = [matched(x) for x in node.inputs]
+    types = [(result.dtype, result.shape)]
+    return list(apply(node.op_type, operands, node.attrs, types=types, name=node.name))
 
 
 def _row_norms(X: Tensor | SparseBatch) -> Tensor:
@@ -199,36 +247,46 @@ def _column_sums(op_type: str, matrix: Tensor) -> Tensor:
     return op(op_type, matrix, [0], keepdims=0)
 
 
-def _apply_l1(
-    old: State,
-    coef: Tensor,
-    X: Tensor | SparseBatch,
-    pull: Tensor,
-    shrink: Tensor,
-    strength: Tensor,
-) -> State:
-    owed = old["l1_owed"] + strength
-    truncated = truncate(coef, owed, old["l1_paid"])
-    if isinstance(X, SparseBatch):  # other weights pay when their column next appears
-        n_features = coef.shape[0]
-        assert isinstance(n_features, int)
-        truncated = ops.where(X.used_columns(n_features), truncated, coef)
-    # The objective that scikit-learn stops on has the norms from before the truncation,
-    # and renews them only in a step that moves the weights.
+def _read(X: Tensor | SparseBatch, weight: Tensor) -> Tensor:
+    """Return the rows of `weight` that belong to the stored entries of `X`."""
+    return X.read(weight) if isinstance(X, SparseBatch) else weight
+
+
+def _write(X: Tensor | SparseBatch, weight: Tensor, rows: Tensor) -> Tensor:
+    return X.write(weight, rows) if isinstance(X, SparseBatch) else rows
+
+
+def _renew_norms(old: State, touched: Tensor, pull: Tensor, shrink: Tensor) -> State:
+    """Return the norms that scikit-learn stops on.
+
+    It renews them only in a step that moves the weights, from those weights that the
+    row touches, and before the L1 penalty.
+    """
     moved = ops.sum(abs(pull), axis=0) > 0
-    squares = _column_sums("ReduceSumSquare", coef)
-    absolutes = _column_sums("ReduceL1", coef)
+    squares = _column_sums("ReduceSumSquare", touched)
+    absolutes = _column_sums("ReduceL1", touched)
     return {
-        "coef": truncated,
-        "l1_owed": owed,
-        "l1_paid": old["l1_paid"] + (truncated - coef),
         "squares": ops.where(moved, squares, shrink**2 * old["squares"]),
         "absolutes": ops.where(moved, absolutes, shrink * old["absolutes"]),
     }
 
 
+def _apply_l1(
+    old: State, coef: Tensor, X: Tensor | SparseBatch, strength: Tensor
+) -> State:
+    """Truncate the weights that `X` touches. Others pay when their column appears."""
+    owed = old["l1_owed"] + strength
+    before, paid = _read(X, coef), _read(X, old["l1_paid"])
+    after = truncate(before, owed, paid)
+    return {
+        "coef": _write(X, coef, after),
+        "l1_owed": owed,
+        "l1_paid": _write(X, old["l1_paid"], paid + (after - before)),
+    }
+
+
 def _average(old: State, new: State, n_rows: Tensor, average_from: Tensor) -> State:
-    """Update the mean of the iterates, in which each counts once for each of its rows."""
+    """Update the mean of the iterates. Each counts once for each of its rows."""
     rows_seen = old["rows_seen"] + n_rows
     count = ops.maximum(rows_seen - average_from + 1, n_rows)
     means = {"rows_seen": rows_seen}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skort._graph.shapes import broadcast_like, expand, size_of, take, vector
+from skort._graph.shapes import expand, size_of, take, vector
 from skort._graph.tensor import ROWS, Dim, Tensor, apply, constant, op
 
 ENTRIES = "entries"
@@ -41,35 +41,56 @@ class SparseBatch:
 
     def product(self, weight: Tensor) -> Tensor:
         """Return `self @ weight`, entry by entry."""
-        return self._contract(weight, self.columns, self.rows, self.n_rows, ROWS)
+        return self._sum_by_row(self.read(weight) * _column(self.values))
 
-    def transposed_product(self, other: Tensor, n_features: int) -> Tensor:
-        """Return `self.T @ other`."""
-        return self._contract(other, self.rows, self.columns, n_features, n_features)
+    def add_transposed_product(self, weight: Tensor, other: Tensor) -> Tensor:
+        """Return `weight + self.T @ other`."""
+        terms = _rows_at(other, self.rows) * _column(self.values)
+        return _scatter_rows(weight, self.columns, terms, "add")
 
     def squared_row_norms(self) -> Tensor:
-        return op(
-            "Unsqueeze", _add_at(self.values**2, self.rows, self.n_rows, ROWS), [1]
-        )
+        return self._sum_by_row(_column(self.values * self.values))
 
-    def used_columns(self, n_features: int) -> Tensor:
-        """Return a (n_features, 1) mask of the columns that have an entry."""
-        ones = broadcast_like(1, self.values)
-        return (
-            op("Unsqueeze", _add_at(ones, self.columns, n_features, n_features), [1])
-            > 0
-        )
+    def read(self, weight: Tensor) -> Tensor:
+        """Return the row of `weight` that each entry meets in a product."""
+        return _rows_at(weight, self.columns)
 
-    def _contract(
-        self, dense: Tensor, read: Tensor, write: Tensor, size: Tensor | int, dim: Dim
-    ) -> Tensor:
-        if dense.shape[1] == 1:  # GatherElements on a vector is far faster than Gather
-            terms = op("GatherElements", op("Squeeze", dense, [1]), read) * self.values
-            return op("Unsqueeze", _add_at(terms, write, size, dim), [1])
-        terms = take(dense, read) * op("Unsqueeze", self.values, [1])
-        return _add_at(
-            terms, broadcast_like(op("Unsqueeze", write, [1]), terms), size, dim
-        )
+    def write(self, weight: Tensor, rows: Tensor) -> Tensor:
+        """Return `weight` with `rows` in place of those that `read` gives."""
+        return _scatter_rows(weight, self.columns, rows, "none")
+
+    def _sum_by_row(self, terms: Tensor) -> Tensor:
+        width = terms.shape[1]
+        assert isinstance(width, int)
+        sizes = vector(self.n_rows, width)
+        zeros = expand(constant(0, terms.dtype), sizes, (ROWS, width))
+        return _scatter_rows(zeros, self.rows, terms, "add")
+
+
+def _column(x: Tensor) -> Tensor:
+    return op("Unsqueeze", x, [1])
+
+
+def _rows_at(matrix: Tensor, index: Tensor) -> Tensor:
+    if matrix.shape[1] != 1:
+        return take(matrix, index)
+    # GatherElements on a vector is far faster than Gather.
+    return _column(op("GatherElements", op("Squeeze", matrix, [1]), index))
+
+
+def _scatter_rows(matrix: Tensor, index: Tensor, rows: Tensor, how: str) -> Tensor:
+    """Scatter cell by cell, which is several times faster in vectors than in matrices.
+
+    ScatterND would lose updates on several threads.
+    """
+    width = matrix.shape[1]
+    assert isinstance(width, int)
+    if width > 1:
+        index = op("Reshape", _column(index * width) + np.arange(width), [-1])
+    cells, terms = (op("Reshape", x, [-1]) for x in (matrix, rows))
+    cells = op("ScatterElements", cells, index, terms, reduction=how)
+    types = [(matrix.dtype, matrix.shape)]
+    return apply("Reshape", [cells, [-1, width]], {}, types=types)[0]
 
 
 def _add_at(terms: Tensor, index: Tensor, size: Tensor | int, dim: Dim) -> Tensor:

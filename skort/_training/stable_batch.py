@@ -1,10 +1,13 @@
 """How many rows' steps linear SGD can sum and still behave as if it took them singly.
 
-Along the data's strongest direction, `B` summed steps move the weights by
-``rate * B * curvature * largest`` times their distance from the optimum, where
-`largest` is the top eigenvalue of ``X'X / n`` and `curvature` belongs to the loss. At 2
-the iteration diverges; at 1 it lands on the optimum, with twice the noise of single
-steps. So the product is held to 1, and lower while that noise matters.
+Let `gain` be the learning rate times the curvature of the loss, and take a direction in
+which ``X'X / n`` has the eigenvalue `e`. There `B` summed steps move the weights by
+``r = gain * B * e`` times their distance from the optimum. That limits `B` twice:
+
+- At ``r = 2`` the iteration diverges, so `r` is held to 1 for the largest `e`.
+- The noise of single steps adds ``gain * e / 2`` times the residual variance to the
+  error, and summing raises that by a share of up to `r`. Over all directions the rise
+  is ``gain**2 * B * sum(e**2) / 2``, which is held to a small budget.
 """
 
 from __future__ import annotations
@@ -13,49 +16,119 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.extmath import safe_sparse_dot
 
-from skort._training.source import rows_per_chunk
+from skort._training.source import cast, rows_per_chunk
 
-#: A larger batch is no faster.
-MAX_BATCH = 4096
-_SAMPLE = 2048
-_POWER_ITERATIONS = 12
-#: The noise of SGD adds about ``rate * trace / 2`` times the residual variance to the
-#: error. Summing may raise that by a quarter of this number.
-_NOISE_BUDGET = 0.02
+_SAMPLE = 256
+_POWER_ITERATIONS = 6
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+#: The most that summing adds to the error, as a share of the residual variance.
+_NOISE_BUDGET = 0.005
+#: The most that the L2 penalty takes off the weights in a batch. A batch's own steps
+#: escape it, which would otherwise weaken the penalty.
+_MAX_SHRINK = 0.1
+#: With a bounded derivative, high rates spread the predictions until few rows are near
+#: a bend of the loss. Then ``gain * trace`` stays below about this, whatever the rate.
+_SATURATED_GAIN = 4.0
 
 
 class Spectrum(NamedTuple):
     """Of the weighted second moments of the features and the intercept's column."""
 
-    largest: float
     trace: float
+    #: The largest eigenvalue, and the sum of all their squares.
+    largest: float
+    squares: float
 
 
-def estimate_spectrum(X: Any, weight: np.ndarray | None, intercept: float) -> Spectrum:
-    """Estimate from a fixed sample of rows, which are drawn by their weight."""
-    generator = np.random.default_rng(0)
-    dense = isinstance(X, np.ndarray)
-    size = min(_SAMPLE, rows_per_chunk(X, not dense, np.dtype(np.float64)))
-    scale = 1.0
-    if weight is not None:
-        cumulative = np.cumsum(np.abs(weight), dtype=np.float64)
-        scale = cumulative[-1] / len(weight)
-        X = X[cumulative.searchsorted(cumulative[-1] * generator.random(size))]
-    elif X.shape[0] > size:
-        X = X[generator.integers(X.shape[0], size=size)]
-    X = X.astype(np.float64)
-    vector, offset, largest = generator.random(X.shape[1]) - 0.25, 1.0, 0.0
+def estimate_spectrum(
+    X: Any, dtype: np.dtype, weight: np.ndarray | None, intercept: float, shuffled: bool
+) -> Spectrum:
+    """Estimate from the angles between a sample of rows.
+
+    Rows are drawn by their part in the trace, so that rare but large ones are seen.
+    `intercept` is the square of the intercept's column.
+    """
     with np.errstate(all="ignore"):
-        for _ in range(_POWER_ITERATIONS):
-            scores = X @ vector + intercept * offset
-            vector, offset = X.T @ scores, scores.sum()
-            largest = np.sqrt(np.square(vector).sum() + intercept * offset**2)
-            if not largest:
-                break
-            vector, offset = vector / largest, offset / largest
-        trace = np.square(X if dense else X.data).sum() / X.shape[0] + intercept
-    return Spectrum(scale * largest / X.shape[0], scale * trace)
+        mass = _squared_norms(X, dtype)
+        mass += intercept
+        if weight is not None:
+            mass *= np.abs(weight)
+        trace = mass.sum() / len(mass)
+        if not 0 < trace < np.inf:
+            return Spectrum(trace, trace, trace)
+        size = min(_SAMPLE, 16 + 2 * rows_per_chunk(X, _is_sparse(X), dtype))
+        rows, share = _draw(mass, size)
+        sample = _rows(X, rows, dtype)
+        products = _products(sample, sample, intercept)
+        norms = products.diagonal().copy()
+        scale = np.sqrt(share / norms)
+        # What a row does to its own prediction is the same in any batch.
+        np.fill_diagonal(products, 0)
+        products *= scale * scale[:, None]
+        squares = np.vdot(products, products)
+        largest = _largest_eigenvalue(products) + 1 / len(rows)
+        if not shuffled:  # rows that follow each other may be more alike than others
+            others = _rows(X, (rows + 1) % X.shape[0], dtype)
+            pairs = _products(sample, others, intercept).diagonal()
+            other_norms = _squared_norms(others, dtype) + intercept
+            alike = np.nansum(share * pairs**2 / (norms * other_norms))
+            excess = max(alike - 1.5 * squares, 0)
+            largest, squares = largest + np.sqrt(excess), squares + excess
+        return Spectrum(trace, trace * min(largest, 1), trace**2 * squares)
+
+
+def _is_sparse(X: Any) -> bool:
+    return not isinstance(X, np.ndarray)
+
+
+def _rows(X: Any, rows: np.ndarray, dtype: np.dtype) -> Any:
+    return X[rows].astype(dtype) if _is_sparse(X) else cast(X[rows], dtype)
+
+
+def _squared_norms(X: Any, dtype: np.dtype) -> np.ndarray:
+    norms = np.zeros(X.shape[0])
+    size = rows_per_chunk(X, _is_sparse(X), dtype)
+    for start in range(0, len(norms), size):
+        part = norms[start : start + size]
+        if _is_sparse(X):
+            bounds = X.indptr[start : start + size + 1]
+            values = cast(X.data[bounds[0] : bounds[-1]], dtype)
+            filled = bounds[1:] > bounds[:-1]
+            part[filled] = np.add.reduceat(values**2, bounds[:-1][filled] - bounds[0])
+        else:
+            block = cast(X[start : start + size], dtype)
+            part[:] = np.einsum("ij,ij->i", block, block)
+    return norms
+
+
+def _draw(mass: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return at most `size` rows, and the share of `mass` that each stands for."""
+    if np.count_nonzero(mass) <= size:
+        rows = np.flatnonzero(mass)
+        return rows, mass[rows] / mass.sum()
+    # One from each equal part, at places that no period in the data keeps step with.
+    parts = np.arange(size)
+    places = (parts + (parts + 1) ** 2 * _GOLDEN_RATIO % 1) / size
+    cumulative = mass.cumsum()
+    drawn = cumulative.searchsorted(places * cumulative[-1])
+    rows, counts = np.unique(drawn, return_counts=True)
+    return rows, counts / size
+
+
+def _products(A: Any, B: Any, intercept: float) -> np.ndarray:
+    return safe_sparse_dot(A, B.T, dense_output=True).astype(np.float64) + intercept
+
+
+def _largest_eigenvalue(matrix: np.ndarray) -> float:
+    vector, length = np.einsum("ij,ij->i", matrix, matrix), 0.0
+    vector = matrix[vector.argmax()]
+    for _ in range(_POWER_ITERATIONS):
+        if not (length := (vector @ vector) ** 0.5):
+            break
+        vector = matrix @ vector / length
+    return length
 
 
 class LossShape(NamedTuple):
@@ -64,30 +137,42 @@ class LossShape(NamedTuple):
     bounded: bool
 
 
-def measure_loss(
-    slope: Callable[[np.ndarray], np.ndarray], centre: float, scale: float
-) -> LossShape:
-    """Probe the derivative of any loss around `centre`.
+#: Maps raw predictions to the derivatives of a loss, for one target.
+Slope = Callable[[np.ndarray], np.ndarray]
+_NEAR = np.arange(-20, 21) + 0.25
+_FAR = np.array([-150, 150, -5000, 5000])
 
-    A kink counts as a bend over a fifth of `scale`, the targets' spread.
-    """
-    near = np.linspace(-4, 4, 41) + 0.05
-    slopes = slope(centre + scale * np.concatenate([near, [-30, 30, -1000, 1000]]))
+
+def measure_loss(slope: Slope, centre: float, width: float) -> LossShape:
+    """Probe any loss around `centre`. A kink counts as a bend that is `width` wide."""
     with np.errstate(all="ignore"):
-        curvature = np.abs(np.diff(slopes[:-4])).max() / (0.2 * scale)
-    bounded = np.abs(slopes[-2:]).max() <= 2 * np.abs(slopes[-4:-2]).max()
+        slopes = slope(centre + width * np.concatenate([_NEAR, _FAR]))
+        curvature = np.abs(np.diff(slopes[:-4])).max() / width
+        bounded = np.abs(slopes[-2:]).max() <= 2 * np.abs(slopes[-4:-2]).max()
+    # Rounded, so that the last digits of the data seldom change a batch size.
     return LossShape(float(f"{curvature:.2g}"), bool(bounded))
+
+
+def measure_margin_loss(slope: Slope) -> LossShape:
+    """Probe a classifier's loss, whose margin of 1 sets the scale of the predictions.
+
+    The perceptron has its kink at zero. Its predictions scale with the rate, so no rate
+    is low enough to soften the kink.
+    """
+    shape = measure_loss(slope, 0.0, 1.0)
+    below, above = slope(np.array([-1e-4, 1e-4]))
+    has_no_margin = abs(above - below) > 0.5 * shape.curvature
+    return shape._replace(curvature=np.inf) if has_no_margin else shape
 
 
 def stable_batch_size(
     rate: float, spectrum: Spectrum, loss: LossShape, l2: float, limit: int
 ) -> int:
+    trace, largest, squares = np.array(spectrum)
     with np.errstate(all="ignore"):
         gain = np.float64(rate) * loss.curvature
-        reach = min(1.0, _NOISE_BUDGET / (gain * spectrum.trace))
-        size = reach / (gain * spectrum.largest + rate * l2)
+        size = min(1 / (gain * largest), 2 * _NOISE_BUDGET / (gain**2 * squares))
         if loss.bounded:
-            # At any rate, this many rows of such a loss push no further together than
-            # the noise of single steps does.
-            size = max(size, 0.25 * np.float64(spectrum.trace) / spectrum.largest)
-    return int(min(size, limit, MAX_BATCH)) if size >= 1 else 1
+            size = max(size, trace / (_SATURATED_GAIN * largest))
+        size = min(size, _MAX_SHRINK / np.float64(rate * l2), limit)
+    return int(size) if size >= 1 else 1  # also if it is NaN
