@@ -32,7 +32,7 @@ def fit(call):
     return make_pipeline(transformer, sgd()).fit(data, Y), data
 
 
-def test_examples(tmp_path, monkeypatch):
+def test_examples_give_the_models_answers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for code in re.findall("```python\n(.*?)```", PAGE, re.DOTALL):

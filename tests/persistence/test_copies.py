@@ -112,6 +112,13 @@ def test_copy_predicts_and_trains_as_the_original(name, way, tmp_path):
     assert_array_equal(answers(copied.fit(X, y)), answers(model.fit(X, y)))
 
 
+@pytest.mark.parametrize("name", ["mlp", "mlp classifier", "sgd", "graph"])
+def test_skops_needs_to_trust_only_the_public_class(name):
+    model, _ = fitted(name)
+    untrusted = skops.io.get_untrusted_types(data=skops.io.dumps(model))
+    assert untrusted == [f"skort.{type(model).__name__}"]
+
+
 @pytest.mark.parametrize("way", ["pickle", "skops"])
 @pytest.mark.parametrize("name", CASES)
 def test_copy_of_an_unfitted_estimator(name, way, tmp_path):
