@@ -3,11 +3,11 @@ import pickle
 
 import numpy as np
 import pytest
-from every_estimator import CLASSES, KINDS, VALUES, X, assert_same_model, fit, make
 from graph_examples import parse
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.base import clone
+from small_fits import CLASSES, KINDS, VALUES, X, assert_same_model, fit, make
 
 import skort
 from skort import ops

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from every_estimator import CLASSES, NETWORK_KINDS, VALUES, X, assert_same_model, fit
 from graph_examples import parse
 from numpy.testing import assert_allclose
+from small_fits import CLASSES, NETWORK_KINDS, VALUES, X, assert_same_model, fit
 
 import skort
 from skort import ops

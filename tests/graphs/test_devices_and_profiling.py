@@ -5,7 +5,12 @@ import onnx
 import onnxruntime
 import pytest
 import sklearn
-from every_estimator import (
+from graph_examples import dense, parse, run
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from small_fits import (
     KINDS,
     VALUES,
     X,
@@ -14,11 +19,6 @@ from every_estimator import (
     make,
     target_of,
 )
-from graph_examples import dense, parse, run
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import skort
 from skort._runtime.gradient_builder import has_gradient_builder

@@ -173,7 +173,7 @@ def test_errors_name_the_cause(model, params, message):
 
 
 def test_classifier_needs_a_logit_for_each_class():
-    with pytest.raises(ValueError, match="2 entries.*each of the 7 classes"):
+    with pytest.raises(ValueError, match=r"2 entries.*each of the 7 classes"):
         ORTGraphClassifier(dense(6, 2)).fit(X, X[:, 0])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from skort._conversion.user_model.model import UserModel
 from skort._conversion.user_model.network import GraphNetwork
 from skort._conversion.user_model.reading import ModelSource
 from skort._graph.serialize import to_model
-from skort._runtime.session import Session
+from skort._runtime.session import CACHE_SIZE, Session
 
 _TRIAL_ROWS = 3
 
@@ -93,8 +94,7 @@ def _width(
     n_rows = fixed_batch or _TRIAL_ROWS
     data, weights = network.placeholders()
     feeds = {x.name: value for x, value in zip(weights, values)}
-    graph = to_model([data, *weights], {"y": network.model_output(data, weights)})
-    session = Session(graph)
+    session = _trial_session(network)
     try:
         X = network.trial_rows(n_rows + 2)
         few, many = (session.run({data.name: x, **feeds})[0] for x in (X[2:], X))
@@ -118,6 +118,12 @@ def _width(
         f"The model's output {network.output!r} must have a row for each row of X, but "
         f"for {len(X)} rows it has the shape {many.shape}."
     )
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _trial_session(network: GraphNetwork) -> Session:
+    X, weights = network.placeholders()
+    return Session(to_model([X, *weights], {"y": network.model_output(X, weights)}))
 
 
 def _fixed_batch_error(size: int) -> ValueError:

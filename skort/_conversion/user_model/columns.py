@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skort._graph.tensor import ROWS, Tensor, apply, op
+from skort._graph.tensor import ROWS, Tensor, TensorType, apply, op
 
 
 class Feed(NamedTuple):
@@ -30,7 +30,7 @@ class Feed(NamedTuple):
 
 
 def reshape_rows(x: Tensor, row_shape: tuple[int, ...]) -> Tensor:
-    types = [(x.dtype, (ROWS, *row_shape))]
+    types: list[TensorType] = [(x.dtype, (ROWS, *row_shape))]
     return apply("Reshape", [x, [-1, *row_shape]], {}, types=types)[0]
 
 
