@@ -130,13 +130,14 @@ class LinearStep:
         carried, (raw, *norms) = loop(body, carried, chunk.n_steps, chunk.n_rows)
         y, raw = chunk.flatten(chunk.y), chunk.flatten(raw)
         entries = self.loss.entries(y, raw, h.loss_parameter)
-        (entries,) = transform([entries], match_ranks)
         loss = _column_sums("ReduceSum", entries).astype(np.float64)
         penalty = constant(np.zeros(self.network.n_outputs))
         for strength, norm in zip((0.5 * h.l2, h.l1), norms):
             penalty = penalty + strength * ops.sum(norm.astype(np.float64), axis=0)
         totals = [op("Unsqueeze", x, [0, 1]) for x in (loss, penalty)]
-        return carried | settings, op("Concat", *totals, axis=1)
+        total = op("Concat", *totals, axis=1)
+        total, *values = transform([total, *carried.values()], match_ranks)
+        return dict(zip(carried, values)) | settings, total
 
     def _norms(self, state: State) -> list[Tensor]:
         if self.carries_norms:
