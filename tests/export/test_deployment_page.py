@@ -15,9 +15,8 @@ from sklearn.utils import all_estimators
 import skort
 
 PAGE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text("utf-8")
-TABLE = re.findall(
-    r"^\| (`.*) \| (.*) \|$", PAGE.split("### What doesn't export")[1], re.MULTILINE
-)
+SECTION = PAGE.partition("### What doesn't export")[2].partition("\n#")[0]
+TABLE = re.findall(r"^\| (`.*) \| (.*) \|$", SECTION, re.MULTILINE)
 
 
 def calls_in(side):

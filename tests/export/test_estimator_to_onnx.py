@@ -27,6 +27,7 @@ from export_helpers import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
+from sklearn.ensemble import BaggingClassifier
 
 import skort
 
@@ -83,7 +84,13 @@ def test_labels_keep_their_type_and_value(name, make):
     outputs = run(model.to_onnx(), {"X": X_NEW})
     assert_same_answers(outputs, model, X_NEW)
     assert set(outputs["label"].tolist()) == set(LABELS[name].tolist())
-    assert_exports(model, X, X_NEW)
+    assert_exports(BaggingClassifier(model, 2, random_state=0).fit(X, LABELS[name]), X)
+
+
+def test_labels_that_onnx_has_no_type_for():
+    dates = np.array(["2020-01-01", "2021-01-01", "2022-01-01"], "M8[D]")[INDEX]
+    with pytest.raises(ValueError, match=r"labels of type datetime64.* text"):
+        mlp_classifier().fit(X, dates).to_onnx()
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 7])

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from skort._conversion.export.composition import chain
 from skort._conversion.export.elementwise import inverse_transform
+from skort._conversion.export.labels import exportable_labels
 from skort._conversion.export.step import Outputs, Step
 from skort._conversion.export.table import Column, Table, UnsupportedStep, columns_of
 from skort._graph.tensor import Tensor, constant, op
@@ -157,7 +158,4 @@ def _winner(model: Any, votes: Tensor) -> Tensor:
 
 
 def _classes(model: Any, index: Tensor) -> Tensor:
-    classes = np.array(model.classes_.tolist())
-    if classes.dtype.kind == "U":
-        classes = classes.astype(object)
-    return op("Gather", constant(classes), index)
+    return op("Gather", constant(exportable_labels(model.classes_)), index)
