@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -229,8 +231,16 @@ class ORTGraphClassifier(NetworkClassifier, BaseGraphEstimator):
         self._check_fitted()
         return self._with_metadata(self._trained_model())
 
-    def _reads_as_pair(self, network: GraphNetwork, call: FitCall) -> bool:
-        return (network.width, call.n_outputs) == (2, 1)
+    def _suited_to_task(self, network: GraphNetwork, call: FitCall) -> GraphNetwork:
+        if network.gives_probabilities():
+            warnings.warn(
+                f"The model's output {network.output!r} comes from a Softmax or a "
+                "Sigmoid, but it is read as logits, so the probabilities will be too "
+                "flat. Export the model without that step, or cut it off with "
+                "onnx.utils.extract_model.",
+                stacklevel=2,
+            )
+        return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))
 
     def _describe_targets(self, call: FitCall) -> str:
         kind = "labels" if self._multilabel else "classes"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -80,7 +79,7 @@ class BaseGraphEstimator(BaseNetworkEstimator):
             model, self.trainable, self.inputs, self.n_features_in_, names
         )
         check_model_size(network.n_parameters, network.dtype)
-        network = replace(network, is_pair=self._reads_as_pair(network, call))
+        network = self._suited_to_task(network, call)
         if network.n_outputs != call.n_outputs:
             raise ValueError(
                 f"The model's output {network.output!r} has {network.width} entries "
@@ -92,8 +91,8 @@ class BaseGraphEstimator(BaseNetworkEstimator):
     def _settings(self) -> str:
         return repr((self.trainable, self.inputs))
 
-    def _reads_as_pair(self, network: GraphNetwork, call: FitCall) -> bool:
-        return False
+    def _suited_to_task(self, network: GraphNetwork, call: FitCall) -> GraphNetwork:
+        return network
 
     def _describe_targets(self, call: FitCall) -> str:
         return f"y has {call.n_outputs}"

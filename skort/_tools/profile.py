@@ -76,8 +76,8 @@ def profile(
     True
     """
     twin = clone(estimator)
-    parts = [twin, *twin.get_params().values()]
-    if not (ours := [part for part in parts if isinstance(part, BaseORTEstimator)]):
+    # A clone shares its frozen parts with the original, and does not train them.
+    if not (ours := _skort_parts(twin) - _skort_parts(estimator)):
         raise TypeError(
             "profile needs a skort estimator, or a pipeline that holds one. Got "
             f"{type(estimator).__name__}."
@@ -99,6 +99,11 @@ def profile(
         microseconds[operator] += duration
         calls[operator] += 1
     return [OperatorTime(k, t / 1e6, calls[k]) for k, t in microseconds.most_common()]
+
+
+def _skort_parts(estimator: BaseEstimator) -> set[BaseORTEstimator]:
+    parts = [estimator, *estimator.get_params().values()]
+    return {part for part in parts if isinstance(part, BaseORTEstimator)}
 
 
 def _own_times(events: Sequence[dict[str, Any]]) -> Iterator[tuple[str, int]]:

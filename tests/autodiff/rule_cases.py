@@ -217,6 +217,7 @@ INDEXING = [
     Case("Gather", x(4), [3, 0, 3, -1]),
     Case("Gather", x(4, 3), [[1, 1], [2, 1]]),
     Case("Gather", x(2, 4, 3), -1, axis=1),
+    Case("Gather", x(2, 4), [[1]], axis=-1),
     Case("Gather", x(2, 4), np.array([[0, 3, 0]], np.int32), axis=-1),
     Case("GatherND", x(3, 2, 2), [[2], [0], [2]]),
     Case("GatherND", x(3, 2), [[[2, 1], [-1, 1]]]),

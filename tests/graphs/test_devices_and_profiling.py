@@ -8,6 +8,7 @@ import sklearn
 from graph_examples import dense, parse, run
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from small_fits import (
@@ -160,6 +161,12 @@ def test_profile_leaves_the_estimator_as_it_was(kind, tmp_path, monkeypatch):
     assert seconds == sorted(seconds, reverse=True)
     assert seconds[0] > 0
     assert "Loop" in [row.operator for row in times]
+
+
+def test_profile_leaves_a_frozen_part_as_it_was():
+    init = fit("MLPRegressor", max_iter=2)
+    skort.profile(make("MLPRegressor", init=FrozenEstimator(init)), X, VALUES)
+    assert init.max_iter == 2
 
 
 def test_profile_counts_the_nodes_of_every_step():

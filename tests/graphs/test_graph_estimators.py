@@ -9,9 +9,11 @@ import skops.io
 from graph_examples import dense, initializers_of, parse, quadratic, run
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from skl2onnx import to_onnx
 from sklearn.base import clone
 from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -157,6 +159,7 @@ def test_exports_in_a_pipeline(dtype):
 @pytest.mark.parametrize(
     "labels", [[False, True], ["no", "yes"], [1, 2**40], ["a", "b", "c"]]
 )
+@pytest.mark.filterwarnings("error:.*read as logits")
 def test_classifier_with_a_logit_for_each_class(labels):
     target = np.array(labels)[X[:, : len(labels)].argmax(axis=1)]
     model = dense(3, len(labels))
@@ -259,8 +262,14 @@ def test_output_of_one_column_is_never_broadcast():
 
 
 def test_skl2onnx_model_with_several_targets_in_one_column():
-    from skl2onnx import to_onnx
-
     reference = MLPRegressor(hidden_layer_sizes=4, max_iter=2, random_state=0).fit(X, Y)
     est = regressor(to_onnx(reference, X[:1], target_opset=18), max_iter=1).fit(X, Y)
     assert_allclose(est.loss_curve_, np.mean((reference.predict(X) - Y) ** 2) / 2)
+
+
+@pytest.mark.parametrize("reference", [LogisticRegression(), MLPClassifier(max_iter=1)])
+@pytest.mark.parametrize("labels", [X.argmax(axis=1), X[:, :2].argmax(axis=1)])
+def test_model_that_gives_probabilities_gets_a_warning(reference, labels):
+    model = to_onnx(reference.fit(X, labels), np.float32(X[:1]), target_opset=18)
+    with pytest.warns(UserWarning, match="read as logits"):
+        ORTGraphClassifier(model, max_iter=1).fit(X, labels)

@@ -125,6 +125,15 @@ def test_fixed_batch_that_cannot_be_freed_shows_how_to_export():
             ORTGraphRegressor(model).fit(X.repeat(2, axis=1), y)
 
 
+TRANSPOSED = parse(
+    "f (float[N, 6] x) => (float[5, N] y) { y = Gemm <transB = 1> (w, x) }",
+    w=np.ones((5, 6), np.float32),
+)
+ANY_WIDTH = parse(
+    "f (float[N, K] x) => (float[N] y) { y = MatMul(x, w) }", w=np.ones(4, np.float32)
+)
+
+
 def model_of(body, outputs="float[N] y"):
     weights = {"w": np.ones(6, np.float32), "unused": np.ones(2, np.float32)}
     return parse(f"f (float[N, 6] x) => ({outputs}) {{ {body} }}", **weights)
@@ -155,6 +164,8 @@ def model_of(body, outputs="float[N] y"):
             "a row for each row of X",
         ),
         (model_of("z = MatMul(x, w) y = Shrink(z)"), {}, "no gradient rule.*Shrink"),
+        (TRANSPOSED, {}, "a row for each row of X"),
+        (ANY_WIDTH, {}, "rows of 6 features.*MatMul"),
         (EMBEDDING, {}, r"inputs \['codes', 'numbers'\]. Pass inputs="),
         (EMBEDDING, {"inputs": {"codes": [0, 1]}}, "Pass inputs="),
         (EMBEDDING, {"inputs": {**INPUTS, "codes": [0, 6]}}, "of the 6 columns"),

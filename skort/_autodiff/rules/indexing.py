@@ -12,8 +12,13 @@ from skort._graph.tensor import Tensor, constant, op
 
 @rule("Gather")
 def _gather(g: Tensor, out: Tensor, x: Tensor, at: Tensor, axis: int = 0) -> Gradients:
+    shape = sizes(x)
+    size = shape[axis]
+    if at.value is not None and at.value.size == 1 and isinstance(size, int):
+        # As in `x[:, 0]`. Padding is several times faster than scattering.
+        shape[axis], before = 1, at.value.item() % size
+        return [op("Pad", reshape(g, shape), [before, size - before - 1], None, [axis])]
     if at.ndim != 1:
-        shape = sizes(x)
         shape[axis] = -1
         g, at = reshape(g, shape), op("Reshape", at, [-1])
     return [add_at(g, at, axis, x)]

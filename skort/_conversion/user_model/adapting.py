@@ -94,18 +94,22 @@ def _width(
     n_rows = fixed_batch or _TRIAL_ROWS
     data, weights = network.placeholders()
     feeds = {x.name: value for x, value in zip(weights, values)}
-    session = _trial_session(network)
     try:
-        X = network.trial_rows(n_rows + 2)
-        few, many = (session.run({data.name: x, **feeds})[0] for x in (X[2:], X))
+        session, X = _trial_session(network), network.trial_rows(n_rows + 2)
+        few = session.run({data.name: X[2:], **feeds})[0]
     except ValueError as error:
-        if fixed_batch is None:
-            raise
-        raise _fixed_batch_error(fixed_batch) from error
+        raise ValueError(
+            f"The model failed a trial on rows of {network.n_features} features, as X "
+            f"has. {error}"
+        ) from None
+    try:
+        many = session.run({data.name: X, **feeds})[0]
+    except ValueError as error:
+        raise _fixed_batch_error(n_rows) from error
 
     width = few.size // n_rows
     if width and (few.size, many.size) == (n_rows * width, len(X) * width):
-        if fixed_batch is None and many.shape[0] == len(X):
+        if fixed_batch is None and few.shape[:1] == (n_rows,):
             return width
         # skl2onnx gives several outputs as one long column, which also passes this.
         again = many.ravel()[2 * width :]
@@ -116,7 +120,7 @@ def _width(
         raise _fixed_batch_error(fixed_batch)
     raise ValueError(
         f"The model's output {network.output!r} must have a row for each row of X, but "
-        f"for {len(X)} rows it has the shape {many.shape}."
+        f"its shapes for {n_rows} and {len(X)} rows are {few.shape} and {many.shape}."
     )
 
 

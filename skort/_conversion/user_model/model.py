@@ -161,7 +161,7 @@ class UserModel:
                     f"{pattern!r} has no differentiable path to the output "
                     f"{' or '.join(map(repr, outputs))}."
                 )
-            return [pattern]
+            return [str(pattern)]  # not numpy's subclass
         if matches := [name for name in defaults if fnmatchcase(name, pattern)]:
             return matches
         floats = [name for name, dtype in known.items() if dtype.kind == "f"]

@@ -19,10 +19,19 @@ from skort._graph.network import Network, Weight
 from skort._graph.tensor import ROWS, Tensor, op, placeholder, type_from_proto
 from skort._runtime.session import CACHE_SIZE
 
+#: What converters put after probabilities, and the input that they arrive at.
+_AFTER_PROBABILITIES = {
+    **dict.fromkeys(["Cast", "Div", "Flatten", "Identity", "Reshape", "Squeeze"], 0),
+    "Concat": -1,
+}
+
 
 @dataclass(frozen=True, repr=False)
 class GraphNetwork(Network):
-    """`model` is serialised, with an input in place of each trainable initializer."""
+    """`model` is serialised, with an input in place of each trainable initializer.
+
+    Pickles store the fields by name, so they are part of the pickle format.
+    """
 
     model: bytes
     trainable: tuple[str, ...]
@@ -87,6 +96,14 @@ class GraphNetwork(Network):
         return X, [
             placeholder(f"weight/{w.name}", self.dtype, w.shape) for w in self.weights
         ]
+
+    def gives_probabilities(self) -> bool:
+        """Return whether the output is that of a Softmax or a Sigmoid."""
+        makers = {x: node for node in self._parse().graph.node for x in node.output}
+        node = makers.get(self.output)
+        while node is not None and node.op_type in _AFTER_PROBABILITIES:
+            node = makers.get(node.input[_AFTER_PROBABILITIES[node.op_type]])
+        return node is not None and node.op_type in ("Sigmoid", "Softmax")
 
     def check_rows(self, X: Any) -> None:
         """Refuse values that can't be the integers or indices that the model takes."""
