@@ -25,7 +25,7 @@ _MAX_BATCH = 4096
 #: Targets from which their centre and spread are taken.
 _TARGET_SAMPLE = 1024
 #: A kink in a regression loss counts as a bend over this share of the targets' spread.
-_KINK_WIDTH = 0.2
+_KINK_WIDTH = 0.4
 
 
 class BatchSizes:

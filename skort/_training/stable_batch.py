@@ -16,11 +16,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.extmath import safe_sparse_dot
 
 from skort._training.source import cast, rows_per_chunk
 
 _SAMPLE = 256
+_WINDOW, _N_WINDOWS = 64, 12
 _POWER_ITERATIONS = 6
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 #: The most that summing adds to the error, as a share of the residual variance.
@@ -45,46 +45,54 @@ class Spectrum(NamedTuple):
 def estimate_spectrum(
     X: Any, dtype: np.dtype, weight: np.ndarray | None, intercept: float, shuffled: bool
 ) -> Spectrum:
-    """Estimate from the angles between a sample of rows.
-
-    Rows are drawn by their part in the trace, so that rare but large ones are seen.
-    `intercept` is the square of the intercept's column.
-    """
+    """`intercept` is the square of the intercept's column."""
     with np.errstate(all="ignore"):
         mass = _squared_norms(X, dtype)
         mass += intercept
         if weight is not None:
             mass *= np.abs(weight)
-        trace = mass.sum() / len(mass)
-        if not 0 < trace < np.inf:
-            return Spectrum(trace, trace, trace)
-        size = min(_SAMPLE, 16 + 2 * rows_per_chunk(X, _is_sparse(X), dtype))
-        rows, share = _draw(mass, size)
-        sample = _rows(X, rows, dtype)
-        products = _products(sample, sample, intercept)
-        norms = products.diagonal().copy()
-        scale = np.sqrt(share / norms)
-        # What a row does to its own prediction is the same in any batch.
-        np.fill_diagonal(products, 0)
-        products *= scale * scale[:, None]
-        squares = np.vdot(products, products)
-        largest = _largest_eigenvalue(products) + 1 / len(rows)
-        if not shuffled:  # rows that follow each other may be more alike than others
-            others = _rows(X, (rows + 1) % X.shape[0], dtype)
-            pairs = _products(sample, others, intercept).diagonal()
-            other_norms = _squared_norms(others, dtype) + intercept
-            alike = np.nansum(share * pairs**2 / (norms * other_norms))
-            excess = max(alike - 1.5 * squares, 0)
-            largest, squares = largest + np.sqrt(excess), squares + excess
-        return Spectrum(trace, trace * min(largest, 1), trace**2 * squares)
+        whole = _sampled_spectrum(X, dtype, mass, intercept)
+        if shuffled or len(mass) <= _WINDOW or not 0 < whole.trace < np.inf:
+            return whole
+        # Rows that follow each other may be far more alike, or larger, than the rest.
+        last = len(mass) - _WINDOW
+        starts = {0, last, *np.minimum(_draw(mass, _N_WINDOWS)[0], last).tolist()}
+        windows = [slice(start, start + _WINDOW) for start in sorted(starts)]
+        local = [_sampled_spectrum(X[w], dtype, mass[w], intercept) for w in windows]
+    largest = max(spectrum.largest for spectrum in [whole, *local])
+    squares = sum(spectrum.squares for spectrum in local) / len(local)
+    return Spectrum(whole.trace, largest, max(whole.squares, squares))
+
+
+def _sampled_spectrum(
+    X: Any, dtype: np.dtype, mass: np.ndarray, intercept: float
+) -> Spectrum:
+    """Estimate from the angles between a sample of rows.
+
+    Rows are drawn by `mass`, their part in the trace, so rare but large ones are seen.
+    """
+    trace = mass.sum() / len(mass)
+    if not 0 < trace < np.inf:
+        return Spectrum(trace, trace, trace)
+    size = min(_SAMPLE, 16 + 2 * rows_per_chunk(X, _is_sparse(X), dtype))
+    rows, share = _draw(mass, size)
+    sample = X[rows].astype(dtype, copy=False).astype(np.float64, copy=False)
+    if _is_sparse(X):
+        products = (sample @ sample.T).toarray() + intercept
+    else:
+        products = sample @ sample.T + intercept
+    scale = np.sqrt(share / products.diagonal())
+    # What a row does to its own prediction is the same in any batch.
+    np.fill_diagonal(products, 0)
+    products *= scale * scale[:, None]
+    squares = np.einsum("ij,ij->i", products, products)
+    # The sample may have missed a direction with the share of about one row.
+    largest = _largest_eigenvalue(products, products[squares.argmax()]) + 1 / len(rows)
+    return Spectrum(trace, trace * min(largest, 1), trace**2 * squares.sum())
 
 
 def _is_sparse(X: Any) -> bool:
     return not isinstance(X, np.ndarray)
-
-
-def _rows(X: Any, rows: np.ndarray, dtype: np.dtype) -> Any:
-    return X[rows].astype(dtype) if _is_sparse(X) else cast(X[rows], dtype)
 
 
 def _squared_norms(X: Any, dtype: np.dtype) -> np.ndarray:
@@ -117,13 +125,7 @@ def _draw(mass: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, counts / size
 
 
-def _products(A: Any, B: Any, intercept: float) -> np.ndarray:
-    return safe_sparse_dot(A, B.T, dense_output=True).astype(np.float64) + intercept
-
-
-def _largest_eigenvalue(matrix: np.ndarray) -> float:
-    vector, length = np.einsum("ij,ij->i", matrix, matrix), 0.0
-    vector = matrix[vector.argmax()]
+def _largest_eigenvalue(matrix: np.ndarray, vector: np.ndarray) -> float:
     for _ in range(_POWER_ITERATIONS):
         if not (length := (vector @ vector) ** 0.5):
             break
@@ -132,7 +134,10 @@ def _largest_eigenvalue(matrix: np.ndarray) -> float:
 
 
 class LossShape(NamedTuple):
+    #: At the sharpest bend, which decides whether steps overshoot.
     curvature: float
+    #: Over several times that width, which decides how much noise they add.
+    mean_curvature: float
     #: Whether the derivative is bounded, so that no batch can make the weights diverge.
     bounded: bool
 
@@ -147,10 +152,11 @@ def measure_loss(slope: Slope, centre: float, width: float) -> LossShape:
     """Probe any loss around `centre`. A kink counts as a bend that is `width` wide."""
     with np.errstate(all="ignore"):
         slopes = slope(centre + width * np.concatenate([_NEAR, _FAR]))
-        curvature = np.abs(np.diff(slopes[:-4])).max() / width
-        bounded = np.abs(slopes[-2:]).max() <= 2 * np.abs(slopes[-4:-2]).max()
+        near, far = slopes[: len(_NEAR)], np.abs(slopes[len(_NEAR) :])
+        bends = [np.abs(near[n:] - near[:-n]).max() / (n * width) for n in (1, 5)]
     # Rounded, so that the last digits of the data seldom change a batch size.
-    return LossShape(float(f"{curvature:.2g}"), bool(bounded))
+    curvature, mean_curvature = (float(f"{bend:.2g}") for bend in bends)
+    return LossShape(curvature, mean_curvature, far[2:].max() <= 2 * far[:2].max())
 
 
 def measure_margin_loss(slope: Slope) -> LossShape:
@@ -162,7 +168,7 @@ def measure_margin_loss(slope: Slope) -> LossShape:
     shape = measure_loss(slope, 0.0, 1.0)
     below, above = slope(np.array([-1e-4, 1e-4]))
     has_no_margin = abs(above - below) > 0.5 * shape.curvature
-    return shape._replace(curvature=np.inf) if has_no_margin else shape
+    return LossShape(np.inf, np.inf, shape.bounded) if has_no_margin else shape
 
 
 def stable_batch_size(
@@ -170,8 +176,9 @@ def stable_batch_size(
 ) -> int:
     trace, largest, squares = np.array(spectrum)
     with np.errstate(all="ignore"):
-        gain = np.float64(rate) * loss.curvature
-        size = min(1 / (gain * largest), 2 * _NOISE_BUDGET / (gain**2 * squares))
+        stable = 1 / (rate * loss.curvature * largest)
+        quiet = 2 * _NOISE_BUDGET / (np.square(rate * loss.mean_curvature) * squares)
+        size = min(stable, quiet)
         if loss.bounded:
             size = max(size, trace / (_SATURATED_GAIN * largest))
         size = min(size, _MAX_SHRINK / np.float64(rate * l2), limit)
