@@ -137,7 +137,7 @@ class BaseORTEstimator(
             resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
             if not resume:
                 for name in self._fitted_state:
-                    vars(self).pop(name, None)
+                    self.__dict__.pop(name, None)
             checked_X, checked_y = check_X_y(
                 self, X, y, reset=not resume, multi_output=self._multi_output
             )

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
+from skort._conversion.export.labels import exportable_labels
 from skort._estimators.base import BaseORTEstimator
 from skort._graph.shapes import take
 from skort._graph.tensor import Tensor, constant
@@ -133,14 +134,21 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
                 "must hold 0/1 indicators."
             )
         self._multilabel = kind == "multilabel-indicator"
-        self.classes_ = unique_labels(classes if incremental and y.ndim == 1 else y)
+        self.classes_ = unique_labels(classes if incremental else y)
+        if not len(self.classes_):
+            raise ValueError("classes must hold every label, but it is empty.")
+        if self._multilabel and not np.array_equal(self.classes_, range(y.shape[1])):
+            raise ValueError(
+                f"For a multilabel y, classes must be the numbers of its {y.shape[1]} "
+                f"columns, from 0. Got {self.classes_}."
+            )
 
     def _encode(self, y: np.ndarray) -> np.ndarray:
         if self._multilabel != (y.ndim == 2):
-            expected = (
-                "0/1 indicators" if self._multilabel else "one label for each row"
+            raise ValueError(
+                f"`y` has the shape {y.shape}, but this model takes "
+                + ("a column for each label." if self._multilabel else "one column.")
             )
-            raise ValueError(f"`y` has the shape {y.shape}, but must hold {expected}.")
         if self._multilabel:
             indicators = y == 1
             if not (indicators | (y == 0)).all():
@@ -177,8 +185,4 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
 def _exportable(classes: np.ndarray) -> np.ndarray:
     if len(classes) == 1:  # the network still has an output for a second class
         classes = classes.repeat(2)
-    if classes.dtype.kind in "iu" and classes.dtype != np.uint64:
-        return classes.astype(np.int64)
-    return (
-        classes.astype(str).astype(object) if classes.dtype.kind in "OSU" else classes
-    )
+    return exportable_labels(classes)

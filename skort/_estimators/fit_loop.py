@@ -64,7 +64,7 @@ class Run(ABC):
     def __init__(self, estimator: Any, call: FitCall) -> None:
         self.estimator = estimator
         self.call = call
-        self.max_iter = 1 if call.incremental else estimator.max_iter
+        self.max_iter = 1 if call.incremental else int(estimator.max_iter)
 
     def train(self, progress: Progress) -> None:
         try:

@@ -21,9 +21,8 @@ def check_X(estimator: Any, X: Any) -> Any:
     """Return a finite array of any numeric type and layout, or a CSR matrix."""
     if _is_plain(estimator, X):
         return X
-    return _numeric(
-        estimator, validate_data(estimator, X, accept_sparse="csr", reset=False)
-    )
+    X = validate_data(estimator, X, reset=False, **_options(X))
+    return _numeric(estimator, X)
 
 
 def check_X_y(
@@ -33,7 +32,7 @@ def check_X_y(
     if not reset and _is_plain(estimator, X) and _is_plain_target(y, len(X)):
         return X, y
     X, y = validate_data(
-        estimator, X, y, accept_sparse="csr", multi_output=multi_output, reset=reset
+        estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
     )
     if sp.issparse(y):
         y = y.toarray()
@@ -45,6 +44,13 @@ def check_X_y(
 def float_type(dtype: np.dtype) -> np.dtype:
     """Return the native type that a model trained on such values has."""
     return FLOAT32 if dtype.kind == "f" and dtype.itemsize == 4 else FLOAT64
+
+
+def _options(X: Any) -> dict[str, Any]:
+    """Leave arrays of numbers as they are. Lists, and digits as text, are converted."""
+    is_text = isinstance(X, np.ndarray) and X.dtype.kind in "SU"
+    convert = is_text or isinstance(X, list | tuple)
+    return {"accept_sparse": "csr", "dtype": np.float64 if convert else "numeric"}
 
 
 def _numeric(estimator: Any, X: Any) -> Any:

@@ -102,7 +102,7 @@ class NetworkClassifier(BaseClassifier, BaseNetworkEstimator):
         return tags
 
 
-def _label_weights(class_weight: Any, y: np.ndarray) -> np.ndarray:
+def _label_weights(class_weight: Any, y: np.ndarray) -> list[np.ndarray]:
     """Return the weight of each label's absence, and of its presence."""
     n_labels = y.shape[1]
     balanced = class_weight == "balanced"
@@ -117,7 +117,7 @@ def _label_weights(class_weight: Any, y: np.ndarray) -> np.ndarray:
         weights[values, i] = compute_class_weight(
             "balanced" if balanced else class_weight[i], classes=values, y=column
         )
-    return weights
+    return list(weights)
 
 
 def _weighted(samples: Samples, weight: np.ndarray) -> Samples:

@@ -23,6 +23,8 @@ class NetworkRegressor(BaseRegressor, BaseNetworkEstimator):
 
     scale_target: bool
     out_activation_: str
+    target_mean_: np.ndarray
+    target_scale_: np.ndarray
 
     @available_if(is_stochastic)
     def partial_fit(

@@ -138,7 +138,7 @@ class NetworkRun(EpochRun):
         est, trainer, order = self.estimator, self._trainer, self._order
         if est.shuffle:
             self.call.random_state.shuffle(order)
-        n_steps = est.max_iter * -(-len(order) // self._batch_size)
+        n_steps = self.max_iter * -(-len(order) // self._batch_size)
         numbers = est._numbers(self._step.loss, self._rate, n_steps)
         before = trainer.rows_done
         total = trainer.run(order, self._batch_size, numbers, extra_feeds=self._masks)

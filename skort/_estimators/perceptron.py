@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -58,7 +57,7 @@ class BasePerceptron(BaseNetworkEstimator):
     def _hidden_sizes(self) -> list[int]:
         sizes = self.hidden_layer_sizes
         sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
-        if not all(isinstance(size, int | Integral) and size > 0 for size in sizes):
+        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise ValueError(
                 f"hidden_layer_sizes must be > 0, got {sizes}. Use integers."
             )

@@ -14,12 +14,15 @@ import threading
 import time
 import traceback
 import warnings
+from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
 import joblib
 import numpy as np
 import onnxruntime
+import scipy.sparse as sp
 from every_estimator import NAMES, answers, data, make, weights
 from threadpoolctl import threadpool_limits
 
@@ -101,7 +104,7 @@ def ctrl_c():
     cases = {name: (name, {"batch_size": 1}) for name in NAMES}
     cases["wide"] = (NAMES[0], {**wide, "learning_rate_init": 0.002})
     for case, (name, params) in cases.items():
-        X, y = data(name, 1_000_000)
+        X, y = (np.resize(x, (1_000_000, *x.shape[1:])) for x in data(name, 1000))
         make(name, **params).fit(X[:200], y[:200])  # builds the session
         model = make(name, max_iter=1000, **params)
         sent = []
@@ -149,19 +152,23 @@ def large_predictions():
     for name in NAMES:
         model = make(name, n_hidden=8).fit(*data(name))
         model.predict(X[:100_000])
-        results[name] = measured(lambda model=model: model.predict(X))
+        results[name] = measured(partial(model.predict, X))
     return results
 
 
 @scenario
 def large_fits():
-    X = np.ones((40_000, 500), np.float32, order="F")  # 80 MB
-    X[::2] = -1
-    results = {}
-    for params in ({"early_stopping": True}, {"solver": "lbfgs"}):
+    """Each `X` would take 160 MB as a dense array of the model's type."""
+    dense = np.ones((40_000, 500), np.float32, order="F")
+    sparse = sp.vstack([sp.random(400, 500, 0.03, random_state=0)] * 100, "csr")
+    y = np.arange(40_000) % 2
+    results = []
+    for X, params in product(
+        [dense, sparse], [{"early_stopping": True}, {"solver": "lbfgs"}]
+    ):
         model = skort.ORTMLPRegressor(hidden_layer_sizes=2, dtype="float64", max_iter=1)
-        model.set_params(random_state=0, **params).fit(X[:2000], X[:2000, 0])
-        results[str(params)] = measured(lambda model=model: model.fit(X, X[:, 0]))
+        model.set_params(random_state=0, **params).fit(X[:2000], y[:2000])
+        results.append(measured(partial(model.fit, X, y)))
     return results
 
 

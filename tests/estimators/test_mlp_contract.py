@@ -3,6 +3,7 @@
 import inspect
 import warnings
 
+import joblib
 import numpy as np
 import pytest
 from mlp_twins import assert_same_model, assert_same_weights, make_data, twins
@@ -19,6 +20,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skort import ORTMLPClassifier, ORTMLPRegressor
+from skort._runtime.threads import choose_threads
 
 both = pytest.mark.parametrize("task", ["regression", "multiclass"])
 # scikit-learn runs these checks on its own MLPs with these settings.
@@ -28,10 +30,12 @@ EQUIVALENCE = {
 }
 
 
-@parametrize_with_checks([cls(max_iter=100) for cls in EQUIVALENCE])
+@parametrize_with_checks(
+    [cls(max_iter=20, learning_rate_init=0.01) for cls in EQUIVALENCE]
+)
 def test_estimator_checks(estimator, check):
     if check.func.__name__ == "check_sample_weight_equivalence_on_dense_data":
-        estimator = clone(estimator).set_params(**EQUIVALENCE[type(estimator)])
+        estimator = type(estimator)(max_iter=100, **EQUIVALENCE[type(estimator)])
     check(estimator)
 
 
@@ -244,6 +248,18 @@ def test_in_a_parallel_search(task):
     assert_allclose(ours, theirs, atol=1e-6)
     assert ours[0] != ours[1]
     assert_same_model(*(search.best_estimator_[-1] for search in searches), X)
+
+
+def test_the_workers_of_a_search_share_the_cores():
+    search = GridSearchCV(
+        ORTMLPRegressor(max_iter=1),
+        {"alpha": [0.1]},
+        scoring=lambda *_: choose_threads(None, shares=1000),
+        cv=2,
+        n_jobs=2,
+    )
+    threads = search.fit(*make_data("regression")).best_score_
+    assert 1 <= threads <= max(joblib.cpu_count() // 2, 1)
 
 
 @both

@@ -206,6 +206,14 @@ def test_cosine_settles_where_a_constant_rate_jitters():
         model.partial_fit(X, y)
 
 
+def test_parameters_may_be_narrow_numpy_integers():
+    X, y = make_data("regression")
+    params = {"max_iter": 20, "batch_size": 8, "hidden_layer_sizes": 7}
+    plain = regressor(learning_rate="cosine", **params)
+    narrow = clone(plain).set_params(**{k: np.int8(x) for k, x in params.items()})
+    assert_array_equal(flat(narrow.fit(X, y)), flat(plain.fit(X, y)))
+
+
 # Dropout
 
 
@@ -370,6 +378,12 @@ def test_class_weight_in_a_stream_whose_calls_lack_classes():
         ours.partial_fit(X[y == -3], y[y == -3])
     with pytest.raises(ValueError, match="'balanced' is not supported for partial_fit"):
         ours.set_params(class_weight="balanced").partial_fit(X, y)
+
+
+@pytest.mark.parametrize("class_weight", [{0: 1, 1: 2}, [{0: 1, 1: 2}]], ids=str)
+def test_multilabel_weights_need_a_dict_for_each_label(class_weight):
+    with pytest.raises(ValueError, match="a dict for each of the 3 labels"):
+        ORTMLPClassifier(class_weight=class_weight).fit(*make_data("multilabel"))
 
 
 def test_balanced_weights_find_the_rare_class():

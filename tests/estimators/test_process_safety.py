@@ -1,12 +1,15 @@
 """skort is a good guest in its process: threads, fork, signals, memory, arithmetic."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from every_estimator import CLASSIFIERS, NAMES, every
+
+import skort
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
@@ -16,7 +19,10 @@ MB = 1e6
 @pytest.fixture(scope="module")
 def result():
     script = Path(__file__).with_name("process_scenarios.py")
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    env = os.environ | {"PYTHONPATH": str(Path(skort.__file__).parents[1])}
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, env=env
+    )
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)
 
@@ -61,7 +67,7 @@ def test_five_million_predictions_take_little_more_than_the_result(name, result)
 
 
 def test_a_fit_never_copies_all_of_its_data(result):
-    for found in result("large_fits").values():
+    for found in result("large_fits"):
         assert found["peak"] < 60 * MB
 
 

@@ -113,6 +113,13 @@ def test_types(name, dtype):
 
 
 @every
+def test_digits_as_text(name):
+    X, y = data(name)
+    for text in (X.astype(str), X.astype(str).tolist()):
+        assert_same(trained(name, text, y), trained(name, X, y))
+
+
+@every
 def test_big_endian_float32_is_float32(name):
     X, y = data(name)
     assert_same(trained(name, X.astype(">f4"), y), trained(name, X.astype("<f4"), y))
@@ -137,6 +144,14 @@ def test_sparse_entries_may_be_unsorted_repeated_or_zero(name):
     assert_allclose(trained(name, X, y), trained(name, sp.csr_array(X.toarray()), y))
     assert_array_equal(X.indices, columns)
     assert_array_equal(X.data, values)
+
+
+@every
+def test_sparse_rows_without_entries(name):
+    _, y = data(name)
+    empty = sp.csr_array((45, N_FEATURES))
+    model = make(name).fit(empty, y)
+    assert_same(answers(model, empty), answers(model, empty.toarray()))
 
 
 @every
@@ -344,6 +359,8 @@ def test_a_label_that_was_not_announced(name, stranger):
     X, y = data(name)
     with pytest.raises(ValueError, match="classes must be passed"):
         make(name).partial_fit(X, y)
+    with pytest.raises(ValueError, match="it is empty"):
+        make(name).partial_fit(X, y, classes=[])
     model = partial_fit(make(name), X, y)
     with pytest.raises(ValueError, match="has classes not in"):
         model.partial_fit(X, np.full(45, stranger))
@@ -357,6 +374,10 @@ def test_multilabel_with_two_labels(name, container):
     model = make(name, 2, max_iter=30, learning_rate_init=0.1).fit(X, container(y))
     assert_array_equal(model.predict(X), y, strict=True)
     assert_array_equal(model.predict_proba(X) > 0.5, y > 0, strict=True)
+    with pytest.raises(ValueError, match="takes a column for each label"):
+        model.partial_fit(X, y[:, 0])
+    with pytest.raises(ValueError, match="numbers of its 2 columns"):
+        make(name, 2).partial_fit(X, container(y), classes=[5, 6])
 
 
 @pytest.mark.parametrize("name", ["ORTMLPRegressor", "ORTGraphRegressor"])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from every_estimator import (
+    NAMES,
     NETWORKS,
     answers,
     assert_same,
@@ -129,26 +130,28 @@ def test_the_model_does_not_hold_on_to_the_data(name):
     assert len(pickle.dumps(model)) < y.nbytes / 2
 
 
-@every
+BAD_VALUES = [
+    ("n_threads", 0),
+    ("device", None),
+    ("device", "gpu"),
+    ("dtype", "float16"),
+    ("dtype", "int64"),
+    ("activation", "swish"),
+]
+
+
 @pytest.mark.parametrize(
-    "params",
+    ("name", "parameter", "value"),
     [
-        {"n_threads": 0},
-        {"device": None},
-        {"device": "gpu"},
-        {"dtype": "float16"},
-        {"dtype": "int64"},
-        {"activation": "swish"},
+        (name, *bad)
+        for name in NAMES
+        for bad in BAD_VALUES
+        if bad[0] in vars(make(name))
     ],
-    ids=str,
 )
-def test_a_bad_parameter_set_after_a_fit_is_named(name, params):
-    [parameter] = params
+def test_a_bad_parameter_set_after_a_fit_is_named(name, parameter, value):
     X, y = data(name)
-    model = make(name).fit(X, y)
-    if parameter not in model.get_params():
-        pytest.skip("no such parameter")
-    model.set_params(**params)
+    model = make(name).fit(X, y).set_params(**{parameter: value})
     many = np.resize(X, (200_000, X.shape[1]))
     for call in (lambda: model.partial_fit(X, y), lambda: model.predict(many)):
         with pytest.raises(ValueError, match=f"{parameter}.* must be"):
@@ -209,9 +212,7 @@ def test_a_model_beyond_the_memory_is_refused(monkeypatch):
         make("ORTMLPRegressor", hidden_layer_sizes=(5000, 5000)).fit([[0.0]], [0.0])
 
 
-@pytest.mark.parametrize(
-    "name", ["ORTSGDRegressor", "ORTSGDClassifier", *NETWORKS[::2]]
-)
+@pytest.mark.parametrize("name", [name for name in NAMES if "Graph" not in name])
 def test_too_many_sparse_features_are_refused(name):
     _, y = data(name)
     with pytest.raises(ValueError, match="ONNX's limit of 2 GB"):
