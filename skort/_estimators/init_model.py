@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+#: What the estimator has learnt from the data by the time that it reads `init`.
+_LEARNT = ("n_features_in_", "feature_names_in_", "classes_", "out_activation_")
 
 
 def checked_init(estimator: Any, families: tuple[type, ...]) -> Any:
@@ -14,29 +18,30 @@ def checked_init(estimator: Any, families: tuple[type, ...]) -> Any:
     model = estimator.init
     while isinstance(model, FrozenEstimator):
         model = model.estimator
-    name = type(estimator).__name__
-    if not isinstance(model, families) or is_classifier(model) != is_classifier(
-        estimator
-    ):
+    same_task = isinstance(model, families) and (
+        is_classifier(model) == is_classifier(estimator)
+    )
+    if not same_task:
+        hint = " Pass its last step." if isinstance(model, Pipeline) else ""
         raise TypeError(
-            f"init must be a fitted model of the same kind as {name}, from scikit-learn "
-            f"or skort. Got a {type(model).__name__}."
+            "init must be a fitted model of the same kind as "
+            f"{type(estimator).__name__}, from scikit-learn or skort. Got a "
+            f"{type(model).__name__}.{hint}"
         )
-    if not hasattr(model, estimator._weights_attribute):
+    if model is estimator:
         raise ValueError(
-            "init is not fitted. A search clones the values in its parameter grid, which "
-            "unfits them: there, wrap the model in sklearn.frozen.FrozenEstimator."
+            "init must be another model. To go on from an estimator's own weights, use "
+            "warm_start=True."
         )
-    for attribute in (
-        "n_features_in_",
-        "feature_names_in_",
-        "classes_",
-        "out_activation_",
-    ):
-        if hasattr(model, attribute) and hasattr(estimator, attribute):
-            require_equal(
-                attribute, getattr(model, attribute), getattr(estimator, attribute)
-            )
+    if getattr(model, estimator._weights_attribute, None) is None:
+        raise ValueError(
+            "init is not fitted. A search clones the values in its parameter grid, "
+            "which unfits them: there, wrap the fitted model in "
+            "sklearn.frozen.FrozenEstimator."
+        )
+    for name in _LEARNT:
+        if hasattr(model, name) and hasattr(estimator, name):
+            require_equal(name, getattr(model, name), getattr(estimator, name))
     return model
 
 

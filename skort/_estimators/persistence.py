@@ -2,7 +2,8 @@
 
 A pickle is the estimator's attributes plus `_skort_format`. They are parameters, plain
 Python values and numpy arrays in scikit-learn's shapes: nothing of the engine's layout.
-A change to what they mean needs a new format number and a migration in `__setstate__`.
+A change to what they mean needs a new format number, a migration in `__setstate__` and
+a new folder of examples in tests/data/pickles.
 """
 
 from __future__ import annotations
@@ -32,8 +33,8 @@ class PicklingMixin:
         if (found := state.pop(_FORMAT_KEY, FORMAT)) > FORMAT:
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {found} by a newer "
-                f"skort; skort {__version__} reads formats up to {FORMAT}. Upgrade skort "
-                "to load it."
+                f"skort; skort {__version__} reads formats up to {FORMAT}. Upgrade "
+                "skort to load it."
             )
         super().__setstate__(state)  # type: ignore[misc]
 

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, SGDClassifier, SGDRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
 
 import skort
 
@@ -165,3 +166,11 @@ def test_other_kind_of_model_is_refused(make, init):
 def test_unfitted_model_in_a_frozen_estimator(make):
     with pytest.raises(ValueError, match="init is not fitted"):
         make(init=FrozenEstimator(make())).fit(X, Y)
+
+
+def test_pipeline_or_the_estimator_itself_is_refused():
+    model = sgd().fit(X, Y)
+    with pytest.raises(TypeError, match=r"Got a Pipeline\. Pass its last step"):
+        sgd(init=make_pipeline(model)).fit(X, Y)
+    with pytest.raises(ValueError, match=r"another model.*warm_start=True"):
+        model.set_params(init=model).fit(X, Y)
