@@ -4,6 +4,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
 
 TRAINING_BUILD = onnxruntime-training-cpu==1.19.2
+LOWER_BOUNDS = $(shell sed -n 's/^  *\(.*\)>=\([^,]*\).*/\1==\2/p' setup.cfg)
 TEST_EXTRAS = .[test,dask]
 PIP = -m pip --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -46,7 +47,7 @@ define test-afresh
 endef
 
 test-oldest:
-	$(call test-afresh,$(OLDEST_PYTHON),$(shell sed -n 's/^  *\(.*\)>=/\1==/p' setup.cfg))
+	$(call test-afresh,$(OLDEST_PYTHON),$(LOWER_BOUNDS))
 
 test-newest:
 	$(call test-afresh,$(PYTHON))

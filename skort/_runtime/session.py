@@ -8,8 +8,9 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,8 @@ class Session:
         options.intra_op_num_threads = self.n_threads
         options.inter_op_num_threads = 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        _share_one_arena()
         options.log_severity_level = _FATAL_ONLY
         if profile_prefix:
             options.enable_profiling = True
@@ -105,6 +108,16 @@ class Session:
         if self.device.provider not in session.get_providers():
             raise DeviceUnavailableError(self.device)
         return session
+
+
+@cache
+def _share_one_arena() -> None:
+    """Give all sessions one pool, or each in the cache would keep its own peak."""
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    with suppress(Exception):  # the application has registered a pool of its own
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
 def _create(model: bytes, options: Any, providers: list[Any]) -> Any:
