@@ -32,8 +32,14 @@ class Device(NamedTuple):
             return [_CPU]
         return [(_CUDA, {"device_id": self.number}), _CPU]
 
+    def require(self) -> None:
+        if self.provider not in ort.get_available_providers():
+            raise DeviceUnavailableError(self)
+
     def put(self, array: np.ndarray) -> Any:
         """Return an OrtValue on this device. On the CPU it shares the memory."""
+        if self != CPU:
+            self.require()
         array = np.asarray(array, order="C")
         return ort.OrtValue.ortvalue_from_numpy(array, self.kind, self.number)
 
@@ -42,8 +48,8 @@ CPU = Device()
 
 
 def to_numpy(value: Any) -> np.ndarray:
-    """Return an array as it is, and a copy of an OrtValue, which may share its own."""
-    return value if isinstance(value, np.ndarray) else np.array(value.numpy())
+    """Return a session's output as an array. On the CPU that copies nothing."""
+    return value if isinstance(value, np.ndarray) else value.numpy()
 
 
 class DeviceUnavailableError(RuntimeError):

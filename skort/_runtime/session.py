@@ -32,16 +32,29 @@ _profile: ContextVar[tuple[str, dict[Session, Any]] | None] = ContextVar(
 
 
 class Session:
-    """Runs one model. Feeds are native-endian numpy arrays or OrtValues."""
+    """Runs one model. Feeds are native-endian numpy arrays or OrtValues.
+
+    With `plan_memory` onnxruntime keeps a layout for each set of input shapes that it
+    meets: faster if they repeat, a leak if they never do. Without `optimize` it folds
+    no constants, which it would hold for as long as the session lives.
+    """
 
     def __init__(
-        self, model: onnx.ModelProto, n_threads: int = 1, device: Device = CPU
+        self,
+        model: onnx.ModelProto,
+        n_threads: int = 1,
+        device: Device = CPU,
+        *,
+        plan_memory: bool = True,
+        optimize: bool = True,
     ) -> None:
         warn_of_mixed_builds()
         self.device = device
         self.n_threads = n_threads
         self.outputs = [output.name for output in model.graph.output]
         self._model = model.SerializeToString()
+        self._plan_memory = plan_memory
+        self._optimize = optimize
         self._session = self._open()
         _sessions.add(self)
 
@@ -85,8 +98,7 @@ class Session:
         return self._session
 
     def _open(self, profile_prefix: str = "") -> Any:
-        if self.device.provider not in ort.get_available_providers():
-            raise DeviceUnavailableError(self.device)
+        self.device.require()
         options = ort.SessionOptions()
         # Left to itself, onnxruntime ignores OMP_NUM_THREADS and CPU quotas.
         options.intra_op_num_threads = self.n_threads
@@ -95,6 +107,11 @@ class Session:
         options.add_session_config_entry("session.use_env_allocators", "1")
         _share_one_arena()
         options.log_severity_level = _FATAL_ONLY
+        options.enable_mem_pattern = self._plan_memory
+        if not self._optimize:
+            options.graph_optimization_level = (
+                ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            )
         if profile_prefix:
             options.enable_profiling = True
             options.profile_file_prefix = profile_prefix

@@ -42,7 +42,7 @@ class Masks:
                 np.greater_equal(words.view(np.uint16)[:size], self._threshold, mask[i])
                 used += len(words)
             generator.advance(_STRIDE - used)
-        return {
-            mask_name(layer): mask.reshape(n_steps, n_rows, -1)
+        return {  # as bytes, which onnxruntime casts faster than bools
+            mask_name(layer): mask.view(np.uint8).reshape(n_steps, n_rows, -1)
             for layer, mask in enumerate(masks)
         }

@@ -19,6 +19,7 @@ from skort._training.inference import rows_per_call
 from skort._training.network_step import NetworkNumbers, penalise, penalty_value
 from skort._training.objective import predictions_and_gradients
 from skort._training.packing import Group
+from skort._training.rewrites import tuned
 from skort._training.source import BatchSource
 from skort._training.trainer import training_threads
 
@@ -48,7 +49,7 @@ def gradient_model(
     (grad,), norms = penalise([group], [joined], [group.join(grads)], h, share, True)
     value = chunk.sum_by_step(loss.rows(y, raw, h.loss_parameter), chunk.weight) * share
     outputs = {"loss": value + penalty_value(norms, h, share), "gradient": grad}
-    return to_model(chunk.inputs, outputs, "gradient")
+    return to_model(chunk.inputs, tuned(outputs), "gradient")
 
 
 def _all_weights(network: Network) -> Group:
@@ -64,7 +65,8 @@ def _compile(
     n_threads: int,
     device: Device,
 ) -> Session:
-    return Session(gradient_model(network, form, loss, gradients), n_threads, device)
+    model = gradient_model(network, form, loss, gradients)
+    return Session(model, n_threads, device, plan_memory=not form.sparse)
 
 
 class FullBatchObjective:
@@ -90,7 +92,7 @@ class FullBatchObjective:
             np.arange(n_samples)[None], range(size, n_samples, size), 1
         )
         weight = source.sample_weight
-        share = 1 / (n_samples if weight is None else weight.sum())
+        share = 1 / (n_samples if weight is None else weight.sum(dtype=np.float64))
         # The first chunk brings the penalty.
         self._first = np.array([share, *h], np.float64)
         self._later = np.array([share, *h._replace(alpha=0.0)], np.float64)

@@ -18,8 +18,9 @@ from skort._pieces.links import Link
 from skort._runtime.devices import CPU, Device
 from skort._runtime.session import CACHE_SIZE, Session
 from skort._runtime.threads import choose_threads
+from skort._training.compact import CompactBatch
 from skort._training.feeds import sparse_inputs
-from skort._training.objective import dense_operands
+from skort._training.rewrites import tuned
 from skort._training.source import dense_rows, rows_per_chunk, sparse_rows, stays_sparse
 from skort._training.sparse import SparseBatch
 from skort._training.trainer import CALL_WORK
@@ -57,11 +58,12 @@ def forward_model(
         if network.is_linear:
             raw = X.product(weights[0]) + weights[1]
         else:
-            raw = network.forward(*dense_operands(X, weights))
+            compact = CompactBatch(X, weights[0])
+            raw = network.forward(compact.X, [compact.weight, *weights[1:]])
     else:
         data = [placeholder("X", network.input_dtype, (ROWS, network.n_features))]
         raw = network.forward(data[0], weights)
-    outputs = {"prediction": link(raw, *statistics)}
+    outputs = tuned({"prediction": link(raw, *statistics)})
     return to_model([*weights, *statistics, *data], outputs, "forward")
 
 
@@ -76,7 +78,7 @@ class _Predictor:
     ) -> None:
         model = forward_model(network, link, n_statistics, sparse)
         # Python threads that share a one-thread session beat onnxruntime's own threads.
-        self.session = Session(model, 1, device)
+        self.session = Session(model, 1, device, plan_memory=not sparse)
         self.names = [value.name for value in model.graph.input]
         self.max_rows = rows_per_call(network, sparse)
         cost = cost_of(network)

@@ -39,6 +39,7 @@ def loop(
         rewrites.merge_reshapes,
         rewrites.product_and_bias_in_one_node,
         rewrites.scale_and_add_in_one_node,
+        rewrites.match_ranks,
         rewrites.tabulate_scalars(iteration, set(carried.values())),
     ):
         outputs = transform(outputs, rewrite)

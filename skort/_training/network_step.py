@@ -63,7 +63,9 @@ class Layout:
         tensors = {x.name: x for x in weights} | self._initial
         self.types = {name: (x.dtype, x.shape) for name, x in tensors.items()}
         self._init = (
-            Session(to_model(weights, self._initial)) if self._initial else None
+            Session(to_model(weights, self._initial), optimize=False)
+            if self._initial
+            else None
         )
 
     def start(self, weights: Sequence[np.ndarray]) -> Arrays:
@@ -135,7 +137,7 @@ class NetworkStep:
         groups = layout.packing.groups
         widths = self.network.mask_widths if self.dropout else ()
         kept = [
-            chunk.feed(mask_name(layer), np.bool_, (STEPS, ROWS, width))
+            chunk.feed(mask_name(layer), np.uint8, (STEPS, ROWS, width))
             for layer, width in enumerate(widths)
         ]
         step_numbers = steps_done + 1 + chunk.counter()

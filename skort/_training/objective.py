@@ -10,17 +10,8 @@ from skort._graph.network import Network
 from skort._graph.shapes import broadcast_like
 from skort._graph.tensor import Tensor, scope
 from skort._pieces.losses import Loss
+from skort._training.compact import CompactBatch
 from skort._training.sparse import SparseBatch
-
-
-def dense_operands(
-    X: Tensor | SparseBatch, weights: Sequence[Tensor]
-) -> tuple[Tensor, Sequence[Tensor]]:
-    """Return a dense input and weights that give the network the same results."""
-    if isinstance(X, Tensor):
-        return X, weights
-    dense, first = X.compact(weights[0])
-    return dense, [first, *weights[1:]]
 
 
 def loss_slope(
@@ -51,7 +42,14 @@ def predictions_and_gradients(
 ) -> tuple[Tensor, list[Tensor]]:
     """Return the raw predictions, and the gradients of the weighted sum of losses."""
     with scope("forward"):
-        raw = network.training_forward(*dense_operands(X, weights), masks)
+        compact = None
+        if isinstance(X, SparseBatch):
+            compact = CompactBatch(X, weights[0])
+            X, weights = compact.X, [compact.weight, *weights[1:]]
+        raw = network.training_forward(X, weights, masks)
     slope = loss_slope(loss, y, raw, loss_parameter, row_weight.astype(raw.dtype))
-    grads = backward([raw], [slope], weights, gradients)
-    return raw, [ops.zeros_like(w) if g is None else g for w, g in zip(weights, grads)]
+    found = backward([raw], [slope], weights, gradients)
+    grads = [ops.zeros_like(w) if g is None else g for w, g in zip(weights, found)]
+    if compact is not None:
+        grads[0] = compact.spread(grads[0])
+    return raw, grads

@@ -1,18 +1,23 @@
-"""Rewrites that make the body of a loop faster and leave its results as they are."""
+"""Rewrites that make a graph faster and leave its results as they are."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import permutations
 
 import numpy as np
 
 from skort._graph.shapes import expand, is_static, take, vector
 from skort._graph.tensor import ROWS, Node, Tensor, apply, constant, op
-from skort._graph.walk import Rewrite
+from skort._graph.walk import Rewrite, transform
 
 _ENTRYWISE = {
     *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Sqrt", "Sin"),
     *("Min", "Max", "Relu", "Cast"),
+}
+_BROADCASTING = {
+    *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Equal"),
+    *("Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
 }
 _RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 
@@ -105,7 +110,7 @@ def product_and_bias_in_one_node(node: Node) -> list[Tensor] | None:
 
 
 def scale_and_add_in_one_node(node: Node) -> list[Tensor] | None:
-    """Compute `number * row + row` as a Gemm, which has a fast float32 kernel for it."""
+    """Compute `number * row + row` as a Gemm, which is fast in float32."""
     shape = node.outputs[0].known_shape
     if node.op_type != "Add" or node.outputs[0].dtype != np.float32:
         return None
@@ -136,6 +141,29 @@ def mask_in_one_node(node: Node) -> list[Tensor] | None:
         return [op("Sign", x)]
     # Sign is slow in float32. This slope takes every normal positive number to 1.
     return [op("HardSigmoid", x, alpha=float(np.finfo(np.float32).max), beta=0.0)]
+
+
+def match_ranks(node: Node) -> list[Tensor] | None:
+    """Give a lone number the rank of the column that it is combined with.
+
+    Otherwise onnxruntime broadcasts it a row at a time, which is 50 times slower.
+    """
+    result = node.outputs[0]
+    if node.op_type not in _BROADCASTING or result.known_shape is None:
+        return None
+    if result.ndim < 2 or result.shape[-1] != 1 or set(result.shape) == {1}:
+        return None
+
+    def matched(x: Tensor | None) -> Tensor | None:
+        if x is None or x.known_shape not in ((), (1,)):
+            return x
+        if x.value is not None:
+            return constant(x.value.reshape((1,) * result.ndim))
+        return op("Reshape", x, [1] * result.ndim)
+
+    operands = [matched(x) for x in node.inputs]
+    types = [(result.dtype, result.shape)]
+    return list(apply(node.op_type, operands, node.attrs, types=types, name=node.name))
 
 
 def tabulate_scalars(iteration: Tensor, state: set[Tensor]) -> Rewrite:
@@ -176,3 +204,11 @@ def tabulate_scalars(iteration: Tensor, state: set[Tensor]) -> Rewrite:
         return [entry]
 
     return rewrite
+
+
+def tuned(outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Apply the rewrites that also pay outside a loop."""
+    results = list(outputs.values())
+    for rewrite in (square_by_product, match_ranks):
+        results = transform(results, rewrite)
+    return dict(zip(outputs, results))

@@ -85,15 +85,15 @@ class BatchSource:
         self.form = Form(
             stays_sparse(X, network), y.ndim == 1, sample_weight is not None
         )
-        self.sample_weight = sample_weight
         self._X = X
         self._dtype = dtype = network.input_dtype
         y = y if self.form.coded else cast(y, network.dtype, "y")
         self._device = device
         self._whole = {"y": y}
         if sample_weight is not None:
-            weight = cast(sample_weight, network.dtype, "sample_weight")
-            self._whole["sample_weight"] = weight
+            sample_weight = cast(sample_weight, network.dtype, "sample_weight")
+            self._whole["sample_weight"] = sample_weight
+        self.sample_weight = sample_weight
         self.max_rows = rows_per_chunk(X, self.form.sparse, dtype)
         if isinstance(X, np.ndarray):
             fits = device == CPU or X.nbytes <= _DEVICE_BYTES

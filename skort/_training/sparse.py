@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skort._graph.shapes import expand, size_of, take, vector
-from skort._graph.tensor import ROWS, Dim, Tensor, apply, constant, op
+from skort._graph.shapes import expand, take, vector
+from skort._graph.tensor import ROWS, Tensor, apply, constant, op
 
 ENTRIES = "entries"
-_USED = "used_columns"
 
 
 @dataclass(frozen=True)
@@ -21,23 +20,6 @@ class SparseBatch:
     rows: Tensor
     columns: Tensor
     n_rows: Tensor
-
-    def compact(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """Return dense matrices whose product is `self @ weight`.
-
-        They keep only the columns that the batch uses. For a wide `weight` one dense
-        product of those is faster than scattering every entry's row.
-        """
-        sizes = (_USED, _USED, ENTRIES, _USED)
-        types = [(np.dtype(np.int64), (size,)) for size in sizes]
-        used, _, position, _ = apply("Unique", [self.columns], {}, types=types)
-        n_used = size_of(used, 0)
-        cells = self.rows * n_used + position
-        flat = _add_at(self.values, cells, self.n_rows * n_used, None)
-        shape = vector(self.n_rows, n_used)
-        types = [(flat.dtype, (ROWS, _USED))]
-        X = apply("Reshape", [flat, shape], {"allowzero": 1}, types=types)[0]
-        return X, take(weight, used)
 
     def product(self, weight: Tensor) -> Tensor:
         """Return `self @ weight`, entry by entry."""
@@ -91,10 +73,3 @@ def _scatter_rows(matrix: Tensor, index: Tensor, rows: Tensor, how: str) -> Tens
     cells = op("ScatterElements", cells, index, terms, reduction=how)
     types = [(matrix.dtype, matrix.shape)]
     return apply("Reshape", [cells, [-1, width]], {}, types=types)[0]
-
-
-def _add_at(terms: Tensor, index: Tensor, size: Tensor | int, dim: Dim) -> Tensor:
-    """Sum `terms` into `size` rows. ScatterND would lose updates on several threads."""
-    width = [n for n in terms.shape[1:] if isinstance(n, int)]
-    zeros = expand(constant(0, terms.dtype), vector(size, *width), (dim, *width))
-    return op("ScatterElements", zeros, index, terms, axis=0, reduction="add")

@@ -19,6 +19,7 @@ from skort._runtime.session import CACHE_SIZE, Session
 from skort._runtime.threads import choose_threads
 from skort._training.feeds import Chunk, Form
 from skort._training.loop import State
+from skort._training.rewrites import tuned
 from skort._training.source import BatchSource
 
 #: A call cannot be interrupted, so it does about this much: a tenth of a second.
@@ -64,7 +65,7 @@ def training_model(step: Step) -> onnx.ModelProto:
         chunk, state, step.hyperparameters(*h), steps_done, rows_done
     )
     outputs = {"loss": loss, **{f"new/{name}": new[name] for name in state}}
-    return to_model([*chunk.inputs, *state.values()], outputs, "training")
+    return to_model([*chunk.inputs, *state.values()], tuned(outputs), "training")
 
 
 def _flush_model(step: Step) -> onnx.ModelProto:
@@ -89,7 +90,9 @@ def _placeholders(step: Step) -> State:
 def _compile(
     step: Step, n_threads: int, device: Device
 ) -> tuple[Session, Session, list[str]]:
-    train = Session(training_model(step), n_threads, device)
+    train = Session(
+        training_model(step), n_threads, device, plan_memory=not step.form.sparse
+    )
     return train, Session(_flush_model(step), 1, device), list(step.state_types())
 
 
