@@ -199,8 +199,9 @@ def trace_loss(
         value = function(y, raw)
     except (TypeError, AttributeError) as error:
         raise TypeError(
-            "The custom loss could not be traced. It must take (y_true, raw_prediction) "
-            f"and use only operators and the functions in skort.ops: {error}"
+            "The custom loss could not be traced. It must take (y_true, "
+            "raw_prediction) and use only operators and the functions in skort.ops: "
+            f"{error}"
         ) from error
     if not isinstance(value, Tensor) or value not in downstream(
         [raw], nodes_of([value])

@@ -83,6 +83,13 @@ def square_by_product(node: Node) -> list[Tensor] | None:
     return [x * x] if _holds(node.inputs[1], 2) else None
 
 
+def sigmoid_by_tanh(node: Node) -> list[Tensor] | None:
+    """Avoid the float64 Sigmoid, which takes twice as long and is no more exact."""
+    if node.op_type != "Sigmoid" or node.outputs[0].dtype != np.float64:
+        return None
+    return [0.5 + 0.5 * op("Tanh", 0.5 * _operands(node)[0])]
+
+
 def merge_reshapes(node: Node) -> list[Tensor] | None:
     """Reshape once, or not at all, where a chain of nodes only changes the shape."""
     result = node.outputs[0]

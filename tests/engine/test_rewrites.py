@@ -74,6 +74,13 @@ def test_mask_in_one_node(dtype):
     assert "Greater" in rewritten(rewrites.mask_in_one_node, inputs, other)
 
 
+def test_sigmoid_by_tanh():
+    for dtype, is_kept in ((np.float32, True), (np.float64, False)):
+        (x,) = inputs = inputs_of(dtype, (ROWS, 30))
+        left = rewritten(rewrites.sigmoid_by_tanh, inputs, ops.sigmoid(20 * x))
+        assert ("Sigmoid" in left) == is_kept
+
+
 def test_merge_reshapes():
     (x,) = inputs = inputs_of(np.float32, (1, 6))
     flat = op("Squeeze", x, [0])
