@@ -36,7 +36,7 @@ def loop(
         rewrites.sum_rows_by_product(n_rows),
         rewrites.mask_in_one_node,
         rewrites.square_by_product,
-        rewrites.sigmoid_by_tanh,
+        rewrites.sigmoid_by_exp,
         rewrites.merge_reshapes,
         rewrites.product_and_bias_in_one_node,
         rewrites.scale_and_add_in_one_node,

@@ -10,6 +10,7 @@ import numpy as np
 from skort._graph.shapes import expand, is_static, take, vector
 from skort._graph.tensor import ROWS, Node, Tensor, apply, constant, op
 from skort._graph.walk import Rewrite, transform
+from skort._pieces.links import logistic
 
 _ENTRYWISE = {
     *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Sqrt", "Sin"),
@@ -83,11 +84,11 @@ def square_by_product(node: Node) -> list[Tensor] | None:
     return [x * x] if _holds(node.inputs[1], 2) else None
 
 
-def sigmoid_by_tanh(node: Node) -> list[Tensor] | None:
-    """Avoid the float64 Sigmoid, which takes twice as long and is no more exact."""
+def sigmoid_by_exp(node: Node) -> list[Tensor] | None:
+    """Write out the float64 Sigmoid, whose own kernel is slower than its formula."""
     if node.op_type != "Sigmoid" or node.outputs[0].dtype != np.float64:
         return None
-    return [0.5 + 0.5 * op("Tanh", 0.5 * _operands(node)[0])]
+    return [logistic(_operands(node)[0])]
 
 
 def merge_reshapes(node: Node) -> list[Tensor] | None:
@@ -216,6 +217,6 @@ def tabulate_scalars(iteration: Tensor, state: set[Tensor]) -> Rewrite:
 def tuned(outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Apply the rewrites that also pay outside a loop."""
     results = list(outputs.values())
-    for rewrite in (square_by_product, match_ranks):
+    for rewrite in (square_by_product, sigmoid_by_exp, match_ranks):
         results = transform(results, rewrite)
     return dict(zip(outputs, results))

@@ -74,10 +74,10 @@ def test_mask_in_one_node(dtype):
     assert "Greater" in rewritten(rewrites.mask_in_one_node, inputs, other)
 
 
-def test_sigmoid_by_tanh():
+def test_sigmoid_by_exp():
     for dtype, is_kept in ((np.float32, True), (np.float64, False)):
         (x,) = inputs = inputs_of(dtype, (ROWS, 30))
-        left = rewritten(rewrites.sigmoid_by_tanh, inputs, ops.sigmoid(20 * x))
+        left = rewritten(rewrites.sigmoid_by_exp, inputs, ops.sigmoid(x**7))
         assert ("Sigmoid" in left) == is_kept
 
 
