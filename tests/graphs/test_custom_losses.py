@@ -114,7 +114,7 @@ def test_functions_of_ops_have_numpys_values_and_slopes(name, dtype):
 
     slopes = [(total(step) - total(-step)) / 2e-6 for step in 1e-6 * np.eye(2)]
     assert_allclose(-est.weights_["b"], slopes, atol=1e-5)
-    assert est.loss_ == pytest.approx(total(0) / 2, abs=10 * np.finfo(dtype).eps)
+    assert_allclose(est.loss_, total(0) / 2, rtol=0, atol=10 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("kind", ["MLPRegressor", "GraphClassifier", "SGDRegressor"])
