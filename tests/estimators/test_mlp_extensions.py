@@ -254,6 +254,26 @@ def test_dropout_drops_its_share_anew_in_each_call(rate):
     assert (dropped[1:] & dropped[:-1]).mean() == pytest.approx(rate**2, abs=0.015)
 
 
+def test_each_row_of_a_batch_has_its_own_mask():
+    X, y = make_data("multioutput", 4)
+    model, _ = with_dropout(X, y, 0.5)
+    model.set_params(batch_size=3)
+    unmoved = []
+    for _ in range(10):
+        before = model.intercepts_[1]
+        unmoved.append(model.partial_fit(X[:3], y[:3]).intercepts_[1] == before)
+    assert np.mean(unmoved) == pytest.approx(0.5**3, abs=0.025)
+
+
+def test_dropout_is_the_same_on_sparse_input():
+    X, y = make_data("regression", n_features=300)
+    X *= X > 2.5
+    weight = np.arange(len(y)) // 20 % 2  # whole batches are skipped
+    model = regressor(dropout=0.3, max_iter=3, shuffle=False)
+    expected = flat(model.fit(X, y, weight))
+    assert_allclose(flat(model.fit(sp.csr_array(X), y, weight)), expected, atol=1e-10)
+
+
 def test_dropout_depends_only_on_the_seed_and_the_step():
     X, y = make_data("regression", 96)
     model = regressor(dropout=0.3, shuffle=False, max_iter=2)
