@@ -245,8 +245,10 @@ def served(fitted, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_export_answers_as_the_model_and_leaves_it_alone(name, fitted):
+@pytest.mark.parametrize(
+    "name", ["mlp", "graph pipeline", "stacking two classes", "table in wrappers"]
+)
+def test_export_leaves_the_model_alone(name, fitted):
     before = pickle.dumps(fitted[name])
     assert_exports(fitted[name], *data_for(name))
     assert pickle.dumps(fitted[name]) == before

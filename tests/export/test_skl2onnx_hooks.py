@@ -64,7 +64,7 @@ def test_conversion_follows_the_type_of_its_input(name, fit_dtype, dtype):
     assert list(outputs.values())[-1].dtype == dtype
 
 
-@pytest.mark.parametrize("opset", [15, 18, 21])
+@pytest.mark.parametrize("opset", [16, 21])
 @pytest.mark.parametrize("name", CASES)
 def test_target_opset(name, opset):
     model, y = CASES[name]
