@@ -22,6 +22,7 @@ from skort._graph.network import Network, Weight
 from skort._graph.tensor import OPSET, Node, Tensor
 from skort._graph.walk import transform
 from skort._pieces.activations import ACTIVATIONS
+from skort._training.rewrites import sigmoid_by_exp
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class _Layers(Network):
     def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
         for i, (coef, intercept) in enumerate(_by_layer(weights)):
             X = (ACTIVATIONS[self.activation](X) if i else X) @ coef + intercept
-        return X
+        # onnxruntime 1.19 cannot load an export with a float64 `x * Sigmoid(x)`.
+        return transform([X], sigmoid_by_exp)[0]
 
 
 class Perceptron(_Layers):
