@@ -82,11 +82,8 @@ class NetworkClassifier(BaseClassifier, BaseNetworkEstimator):
         return links.logistic if self._multilabel else links.binary_probabilities
 
     def _strata(self, y: np.ndarray) -> np.ndarray | None:
-        if y.ndim == 1 or self._multilabel:
-            return None
-        # scikit-learn stratifies by a column of bools, which is slow but splits alike.
-        # Only its error for a class of one row tells the two apart.
-        return y.astype(bool) if y.sum() in (1, len(y) - 1) else y.ravel()
+        # As in scikit-learn, only two classes are stratified.
+        return None if y.ndim == 1 or self._multilabel else y.astype(bool)
 
     def _validation_link(self) -> links.Link:
         return self._label_link()

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
 from skort._estimators.fit_loop import EpochRun, FitCall, check_validation_weight
+from skort._estimators.split import stratified_split
 from skort._graph.network import Network
 from skort._runtime.devices import parse_device
 from skort._training.dropout import Masks
@@ -79,12 +80,13 @@ class NetworkRun(EpochRun):
         if not est.early_stopping:
             return
         if self._validation is None:
-            self._order, held_out = train_test_split(
-                self._order,
-                random_state=call.random_state,
-                test_size=est.validation_fraction,
-                stratify=est._strata(call.data.y),
-            )
+            fraction, generator = est.validation_fraction, call.random_state
+            if (strata := est._strata(call.data.y)) is None:
+                self._order, held_out = train_test_split(
+                    self._order, test_size=fraction, random_state=generator
+                )
+            else:
+                self._order, held_out = stratified_split(strata, fraction, generator)
             self._validation = call.data.subset(held_out)
             check_validation_weight(self._validation)
         if len(self._validation.y) < 2:

@@ -1,4 +1,6 @@
-"""Early stopping on the user's own split, in every estimator."""
+"""Early stopping's validation set, in every estimator."""
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,13 @@ from every_estimator import (
     make,
     weights,
 )
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from skort._estimators.split import stratified_split
 
 
 def sets(name):
@@ -133,3 +138,22 @@ def test_bad_validation_sets_are_named(name):
     if name in NETWORKS:
         with pytest.raises(ValueError, match="X_val needs a stochastic solver"):
             model.set_params(solver="lbfgs").fit(X, y, **good)
+
+
+@pytest.mark.parametrize("fraction", [0.0, 0.01, 0.1, 1 / 3, 0.5, 0.98])
+@pytest.mark.parametrize(
+    "sizes", [[40], [15, 15], [1, 30], [0, 7, 7, 0, 7, 50], [5] * 300], ids=len
+)
+def test_the_stratified_split_is_scikit_learns(sizes, fraction):
+    codes = np.random.RandomState(0).permutation(np.arange(len(sizes)).repeat(sizes))
+    ours, theirs = np.random.RandomState(1), np.random.RandomState(1)
+    splitter = StratifiedShuffleSplit(test_size=fraction, random_state=theirs)
+    try:
+        expected = next(splitter.split(codes, codes))
+    except ValueError as error:
+        with pytest.raises(ValueError, match=re.escape(str(error))):
+            stratified_split(codes, fraction, ours)
+    else:
+        for found, rows in zip(stratified_split(codes, fraction, ours), expected):
+            assert_array_equal(found, rows, strict=True)
+        assert ours.rand() == theirs.rand()
