@@ -234,6 +234,7 @@ class BaseLinear(BaseORTEstimator):
                 ]
                 setattr(self, attribute, _given_weights(name, initial[name], shape))
         network, weights = self._model(call.dtype)
+        self._check_features(call.data.X, network)
         self._check_outputs(call.data.y, network.n_outputs)
         return LinearRun(self, call, network, weights)
 

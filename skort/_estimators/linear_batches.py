@@ -26,6 +26,9 @@ _MAX_BATCH = 4096
 _TARGET_SAMPLE = 1024
 #: A kink in a regression loss counts as a bend over this share of the targets' spread.
 _KINK_WIDTH = 0.4
+#: `LossShape.tolerance` for what a model predicts. Noise inflates a classifier's scores
+#: long before it changes their signs.
+_FOR_VALUES, _FOR_SCORES, _FOR_SIGNS = 0.25, 1.5, 3.0
 
 
 class BatchSizes:
@@ -55,11 +58,18 @@ class BatchSizes:
         )
         probe = (step.loss, numbers.loss_parameter, call.dtype, call.n_outputs)
         if is_classifier(estimator):
-            self._loss = _margin_loss_shape(*probe)
+            # Scores count if they become probabilities, or classes compete by them.
+            scores = call.n_outputs > 1 or estimator._gives_probabilities()
+            tolerance = _FOR_SCORES if scores else _FOR_SIGNS
+            self._loss = _margin_loss_shape(*probe, tolerance)
         else:
             centre, spread = _centre_and_spread(data.y)
-            slope = partial(_slope, *probe, centre)
-            self._loss = stable_batch.measure_loss(slope, centre, _KINK_WIDTH * spread)
+            self._loss = stable_batch.measure_loss(
+                partial(_slope, *probe, centre),
+                centre,
+                _KINK_WIDTH * spread,
+                _FOR_VALUES,
+            )
 
     def next(self, rows_done: int, rate: float) -> tuple[int, int]:
         """Return a batch size, and for how many rows it holds.
@@ -107,10 +117,10 @@ def _slope(
 
 @lru_cache(maxsize=32)
 def _margin_loss_shape(
-    loss: Loss, parameter: float, dtype: np.dtype, n_outputs: int
+    loss: Loss, parameter: float, dtype: np.dtype, n_outputs: int, tolerance: float
 ) -> stable_batch.LossShape:
     slope = partial(_slope, loss, parameter, dtype, n_outputs, 1.0)
-    return stable_batch.measure_margin_loss(slope)
+    return stable_batch.measure_margin_loss(slope, tolerance)
 
 
 def _centre_and_spread(y: np.ndarray) -> tuple[float, float]:

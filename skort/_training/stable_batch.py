@@ -28,9 +28,6 @@ _NOISE_BUDGET = 0.005
 #: The most that the L2 penalty takes off the weights in a batch. A batch's own steps
 #: escape it, which would otherwise weaken the penalty.
 _MAX_SHRINK = 0.1
-#: With a bounded derivative, high rates spread the predictions until few rows are near
-#: a bend of the loss. Then ``gain * trace`` stays below about this, whatever the rate.
-_SATURATED_GAIN = 4.0
 
 
 class Spectrum(NamedTuple):
@@ -138,8 +135,8 @@ class LossShape(NamedTuple):
     curvature: float
     #: Over several times that width, which decides how much noise they add.
     mean_curvature: float
-    #: Whether the derivative is bounded, so that no batch can make the weights diverge.
-    bounded: bool
+    #: At any rate, a batch may have this many times ``trace / largest`` rows.
+    tolerance: float
 
 
 #: Maps raw predictions to the derivatives of a loss, for one target.
@@ -148,27 +145,35 @@ _NEAR = np.arange(-20, 21) + 0.25
 _FAR = np.array([-150, 150, -5000, 5000])
 
 
-def measure_loss(slope: Slope, centre: float, width: float) -> LossShape:
-    """Probe any loss around `centre`. A kink counts as a bend that is `width` wide."""
+def measure_loss(
+    slope: Slope, centre: float, width: float, tolerance: float
+) -> LossShape:
+    """Probe any loss around `centre`. A kink counts as a bend that is `width` wide.
+
+    `tolerance` holds only if the derivative is bounded. Then no batch can diverge: a
+    high rate spreads the predictions until few rows are near a bend, and what counts is
+    how far a batch pushes beside the noise that single steps have anyway.
+    """
     with np.errstate(all="ignore"):
         slopes = slope(centre + width * np.concatenate([_NEAR, _FAR]))
         near, far = slopes[: len(_NEAR)], np.abs(slopes[len(_NEAR) :])
         bends = [np.abs(near[n:] - near[:-n]).max() / (n * width) for n in (1, 5)]
     # Rounded, so that the last digits of the data seldom change a batch size.
     curvature, mean_curvature = (float(f"{bend:.2g}") for bend in bends)
-    return LossShape(curvature, mean_curvature, far[2:].max() <= 2 * far[:2].max())
+    bounded = far[2:].max() <= 2 * far[:2].max()
+    return LossShape(curvature, mean_curvature, tolerance if bounded else 0.0)
 
 
-def measure_margin_loss(slope: Slope) -> LossShape:
+def measure_margin_loss(slope: Slope, tolerance: float) -> LossShape:
     """Probe a classifier's loss, whose margin of 1 sets the scale of the predictions.
 
     The perceptron has its kink at zero. Its predictions scale with the rate, so no rate
     is low enough to soften the kink.
     """
-    shape = measure_loss(slope, 0.0, 1.0)
+    shape = measure_loss(slope, 0.0, 1.0, tolerance)
     below, above = slope(np.array([-1e-4, 1e-4]))
     has_no_margin = abs(above - below) > 0.5 * shape.curvature
-    return LossShape(np.inf, np.inf, shape.bounded) if has_no_margin else shape
+    return LossShape(np.inf, np.inf, shape.tolerance) if has_no_margin else shape
 
 
 def stable_batch_size(
@@ -178,8 +183,6 @@ def stable_batch_size(
     with np.errstate(all="ignore"):
         stable = 1 / (rate * loss.curvature * largest)
         quiet = 2 * _NOISE_BUDGET / (np.square(rate * loss.mean_curvature) * squares)
-        size = min(stable, quiet)
-        if loss.bounded:
-            size = max(size, trace / (_SATURATED_GAIN * largest))
+        size = max(min(stable, quiet), loss.tolerance * trace / largest)
         size = min(size, _MAX_SHRINK / np.float64(rate * l2), limit)
     return int(size) if size >= 1 else 1  # also if it is NaN
