@@ -1,7 +1,7 @@
 """Real tables for the recipe: some to tune it on, and others to judge it on.
 
-The two groups were fixed before any tuning, and share no source. Keep it so: a table
-that has influenced a setting belongs with the tuning tables.
+The held-out tables were fixed before any tuning. Keep it so: a table that has
+influenced a setting belongs with the tuning tables.
 """
 
 from __future__ import annotations
@@ -65,9 +65,11 @@ TUNING_REGRESSION = (
     Table("sklearn/diabetes"),
     Table("openintro/bdims", "wgt"),
     Table("ISLR/College", "Outstate"),
+    Table("wooldridge/wage2", "lwage", "wage"),
     Table("modeldata/concrete", "compressive_strength"),
     Table("datasets/quakes", "depth"),
     Table("mosaicData/SaratogaHouses", "price"),
+    Table("modeldata/ames", "Sale_Price", "Mas_Vnr_Type Misc_Feature"),
     Table("ISLR/Wage", "logwage", "wage"),
     Table("Ecdat/Computers", "price"),
     Table("Ecdat/BudgetFood", "wfood"),

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from numpy.random import RandomState
 from numpy.typing import DTypeLike
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from skort._estimators import constraints
+from skort._estimators import constraints, recipe
 from skort._estimators import parameter_docs as docs
 from skort._estimators.network_classifier import NetworkClassifier
 from skort._estimators.network_regressor import NetworkRegressor
@@ -101,6 +101,37 @@ class ORTMLPRegressor(NetworkRegressor, BasePerceptron):
     ) -> None:
         self._store_parameters(locals())
 
+    @classmethod
+    def tabular(cls, **overrides: Any) -> Self:
+        """Return a regressor with settings that work well on tables, untuned.
+
+        It trains in float32 on a standardised target, with a cosine schedule, an L1
+        penalty and weight decay. It keeps the epoch that scores best on a tenth of the
+        rows, so it needs more than ten.
+
+        Parameters
+        ----------
+        **overrides : dict
+            Constructor parameters, which replace the recipe's.
+
+        Returns
+        -------
+        estimator : ORTMLPRegressor
+            Not fitted. Standardise the columns that it is given.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> from skort import ORTMLPRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> mlp = ORTMLPRegressor.tabular(random_state=0)
+        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.4
+        True
+        """
+        return cls(**recipe.REGRESSOR | overrides)
+
 
 @docs.public_estimator(
     docs.NETWORK_CLASSIFIER | docs.PERCEPTRON,
@@ -174,3 +205,33 @@ class ORTMLPClassifier(NetworkClassifier, BasePerceptron):
         gradients: str = "auto",
     ) -> None:
         self._store_parameters(locals())
+
+    @classmethod
+    def tabular(cls, **overrides: Any) -> Self:
+        """Return a classifier with settings that work well on tables, untuned.
+
+        It trains one wide layer on all the rows, in float32, with a cosine schedule, an
+        L1 penalty and dropout.
+
+        Parameters
+        ----------
+        **overrides : dict
+            Constructor parameters, which replace the recipe's.
+
+        Returns
+        -------
+        estimator : ORTMLPClassifier
+            Not fitted. Standardise the columns that it is given.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> from skort import ORTMLPClassifier
+        >>> X, y = load_wine(return_X_y=True)
+        >>> mlp = ORTMLPClassifier.tabular(random_state=0)
+        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.95
+        True
+        """
+        return cls(**recipe.CLASSIFIER | overrides)
