@@ -1,4 +1,4 @@
-"""The settings of `tabular()`, tuned on the tables of benchmarks/tables.py."""
+"""The settings of `tabular()`, tuned on the tuning tables of benchmarks/tables.py."""
 
 from __future__ import annotations
 
@@ -6,23 +6,23 @@ from typing import Any
 
 _COMMON: dict[str, Any] = {
     "learning_rate": "cosine",
-    # A plateau at a high rate must not cut the schedule short.
-    "n_iter_no_change": float("inf"),
     "beta_2": 0.95,
-    # A pure L1 penalty switches off the columns and units that don't help.
+    # A pure L1 penalty weakens the columns and units that don't help.
     "l1_ratio": 1.0,
     "dtype": "float32",
 }
 
 REGRESSOR = _COMMON | {
     "hidden_layer_sizes": (128, 32),
-    "max_iter": 100,
-    "learning_rate_init": 0.03,
-    "alpha": 0.012,
-    "weight_decay": 0.25,
+    "max_iter": 128,
+    "learning_rate_init": 0.02,
+    "alpha": 0.015,
+    "weight_decay": 0.3,
     "scale_target": True,
-    # With endless patience this only picks the epoch to keep.
     "early_stopping": True,
+    # Half the schedule, so that a plateau at a high rate does not cut it short.
+    "n_iter_no_change": 64,
+    "tol": 0.0,
 }
 
 # No early stopping: it goes by accuracy, too coarse a guide to good probabilities,
@@ -33,4 +33,5 @@ CLASSIFIER = _COMMON | {
     "learning_rate_init": 0.01,
     "alpha": 0.07,
     "dropout": 0.4,
+    "n_iter_no_change": float("inf"),
 }
