@@ -16,6 +16,7 @@ import skort
 
 # In CI a missing Dask is a failure.
 _require = importlib.import_module if os.environ.get("CI") else pytest.importorskip
+dask = _require("dask")
 da = _require("dask.array")
 distributed = _require("distributed")
 wrappers = _require("dask_ml.wrappers")
@@ -40,6 +41,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def client():
     with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=2,
