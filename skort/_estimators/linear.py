@@ -12,11 +12,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.utils.validation import _check_sample_weight
 
 from skort._conversion.layers import Linear
 from skort._conversion.sklearn_sgd import dense_coef, sgd_to_sklearn
 from skort._estimators.base import BaseORTEstimator
-from skort._estimators.fit_loop import FitCall, Run, Samples
+from skort._estimators.fit_loop import FitCall, Run, Samples, check_validation_weight
 from skort._estimators.init_model import checked_init
 from skort._estimators.limits import check_model_size
 from skort._estimators.linear_run import LinearRun
@@ -196,6 +197,13 @@ class BaseLinear(BaseORTEstimator):
                 FutureWarning,
                 stacklevel=2,
             )
+
+    def _samples(self, X: Any, y: np.ndarray, sample_weight: Any) -> Samples:
+        if self.early_stopping and sample_weight is not None:
+            # For weights that are all zero, this error comes first in scikit-learn.
+            weight = _check_sample_weight(sample_weight, X, allow_all_zero_weights=True)
+            check_validation_weight(Samples(X, y, weight))
+        return super()._samples(X, y, sample_weight)
 
     @property
     def _passive_aggressive(self) -> str | None:

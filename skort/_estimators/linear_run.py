@@ -8,15 +8,18 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
+from sklearn.model_selection import ShuffleSplit
+from sklearn.utils import check_random_state
 
 from skort._estimators.fit_loop import EpochRun, FitCall, check_validation_weight
 from skort._estimators.linear_batches import BatchSizes
+from skort._estimators.split import stratified_split
 from skort._graph.network import Network
 from skort._pieces import links
 from skort._runtime.devices import parse_device
@@ -74,9 +77,16 @@ class LinearRun(EpochRun):
         if not est.early_stopping or self._validation is not None:
             self._order = np.arange(len(data.y), dtype=np.int64)
             return
-        splitter = StratifiedShuffleSplit if is_classifier(est) else ShuffleSplit
-        cv = splitter(test_size=est.validation_fraction, random_state=est.random_state)
-        train, held_out = next(cv.split(data.y, data.y.ravel()))
+        if is_classifier(est):
+            generator = check_random_state(est.random_state)
+            train, held_out = stratified_split(
+                data.y.ravel(), est.validation_fraction, generator
+            )
+        else:
+            splitter = ShuffleSplit(
+                test_size=est.validation_fraction, random_state=est.random_state
+            )
+            train, held_out = next(splitter.split(data.y))
         self._order = np.sort(train).astype(np.int64, copy=False)
         self._validation = data.subset(np.sort(held_out))
         check_validation_weight(self._validation)
@@ -136,13 +146,22 @@ class LinearRun(EpochRun):
             name: np.asarray(values[name], dtype) for name, (dtype, _) in types.items()
         }
 
+    @cached_property
+    def _permutation(self) -> np.ndarray:
+        """What each epoch does to the order of the last, as in scikit-learn.
+
+        Drawing a new one would take a fifth of a fast epoch.
+        """
+        permutation = self.call.random_state.permutation(len(self._order))
+        return permutation.astype(np.min_scalar_type(len(permutation)))
+
     def epoch(self) -> bool:
-        est, order = self.estimator, self._order
+        est = self.estimator
         if est.verbose:
             print(f"-- Epoch {est.n_iter_ + 1}")
         if est.shuffle:
-            self.call.random_state.shuffle(order)
-        loss, penalty = self._train_on(order)
+            self._order = self._order[self._permutation]
+        loss, penalty = self._train_on(self._order)
         est.n_iter_ += 1
         est.t_ = self._first_t + est.n_iter_ * len(self.call.data.y)
         self._sync()

@@ -14,8 +14,7 @@ from skort import ops
 from skort._autodiff.backward import backward
 from skort._graph.network import Network
 from skort._graph.shapes import take
-from skort._graph.tensor import Node, Shape, Tensor, apply, constant, op, scope
-from skort._graph.walk import transform
+from skort._graph.tensor import Shape, Tensor, constant, op, scope
 from skort._pieces.losses import Loss
 from skort._pieces.penalties import truncate
 from skort._pieces.schedules import power_decay
@@ -28,12 +27,6 @@ from skort._training.sparse import SparseBatch
 _MAX_SLOPE = 1e12
 #: State that the steps read and Python alone changes: a value for each column.
 _SETTINGS = ("adaptive_rate", "positive_weight", "negative_weight")
-_BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Equal"} | {
-    "Less",
-    "LessOrEqual",
-    "Greater",
-    "GreaterOrEqual",
-}
 
 
 class LinearNumbers(NamedTuple):
@@ -123,8 +116,7 @@ class LinearStep:
             weight = None if weights is None else take(weights, i)
             X, y = chunk.X(i), take(chunk.y, i)
             new, raw = self._step(old, X, y, weight, rate, n_rows, h)
-            raw, *values = transform([raw, *new.values()], match_ranks)
-            return dict(zip(new, values)), [raw, *self._norms(old)]
+            return new, [raw, *self._norms(old)]
 
         carried = {name: x for name, x in state.items() if name not in settings}
         carried, (raw, *norms) = loop(body, carried, chunk.n_steps, chunk.n_rows)
@@ -135,9 +127,7 @@ class LinearStep:
         for strength, norm in zip((0.5 * h.l2, h.l1), norms):
             penalty = penalty + strength * ops.sum(norm.astype(np.float64), axis=0)
         totals = [op("Unsqueeze", x, [0, 1]) for x in (loss, penalty)]
-        total = op("Concat", *totals, axis=1)
-        total, *values = transform([total, *carried.values()], match_ranks)
-        return dict(zip(carried, values)) | settings, total
+        return carried | settings, op("Concat", *totals, axis=1)
 
     def _norms(self, state: State) -> list[Tensor]:
         if self.carries_norms:
@@ -211,29 +201,6 @@ class LinearStep:
         assert shift is not None
         with scope("update"):
             return coef + move, shift
-
-
-def match_ranks(node: Node) -> list[Tensor] | None:
-    """Give a lone number the rank of the column that it is combined with.
-
-    Otherwise onnxruntime broadcasts it a row at a time, which is 50 times slower.
-    """
-    result = node.outputs[0]
-    if node.op_type not in _BROADCASTING or result.known_shape is None:
-        return None
-    if result.ndim < 2 or result.shape[-1] != 1 or set(result.shape) == {1}:
-        return None
-
-    def matched(x: Tensor | None) -> Tensor | None:
-        if x is None or x.known_shape not in ((), (1,)):
-            return x
-        if x.value is not None:
-            return constant(x.value.reshape((1,) * result.ndim))
-        return op("Reshape", x, [1] * result.ndim)
-
-    operands = [matched(x) for x in node.inputs]
-    types = [(result.dtype, result.shape)]
-    return list(apply(node.op_type, operands, node.attrs, types=types, name=node.name))
 
 
 def _row_norms(X: Tensor | SparseBatch) -> Tensor:
