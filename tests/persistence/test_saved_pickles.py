@@ -1,0 +1,77 @@
+"""The pickles in tests/data/pickles load, predict and train on in a new process."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone
+from sklearn.base import BaseEstimator, is_classifier
+
+import skort
+from skort._estimators.persistence import FORMAT
+
+FOLDER = Path(__file__).parents[1] / "data" / "pickles"
+ESTIMATORS = [
+    name
+    for name, value in vars(skort).items()
+    if isinstance(value, type) and issubclass(value, BaseEstimator)
+]
+SAVED = [f"format_{k}/{name}" for k in range(1, FORMAT + 1) for name in ESTIMATORS]
+
+SCRIPT = """
+import pickle, sys
+from pathlib import Path
+import numpy as np
+
+folder, *names = sys.argv[1:]
+models = {k: pickle.loads(Path(folder, f"{k}.pickle").read_bytes()) for k in names}
+data = {k: dict(np.load(Path(folder, f"{k}.npz"))) for k in names}
+
+def numbers(k):
+    return getattr(models[k], "predict_proba", models[k].predict)(data[k]["X"])
+
+results = {
+    k: {"predictions": models[k].predict(data[k]["X"]), "numbers": numbers(k)}
+    for k in names
+}
+imported = [name for name in sys.modules if name.startswith("skl2onnx")]
+for k in names:
+    models[k].partial_fit(data[k]["X"], data[k]["y"])
+    results[k]["numbers_after_partial_fit"] = numbers(k)
+pickle.dump((results, imported), sys.stdout.buffer)
+"""
+
+
+@pytest.fixture(scope="module")
+def new_process():
+    command = [sys.executable, "-c", SCRIPT, FOLDER, *SAVED]
+    return pickle.loads(subprocess.check_output(command))
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_predicts_and_trains_on_as_when_it_was_saved(name, new_process):
+    results = new_process[0][name]
+    with np.load(FOLDER / f"{name}.npz") as expected:
+        for key, actual in results.items():
+            if actual.dtype.kind == "f":
+                assert_allclose(actual, expected[key], rtol=0, atol=1e-9, err_msg=key)
+            else:
+                assert_array_equal(actual, expected[key])
+    assert not np.allclose(results["numbers"], results["numbers_after_partial_fit"])
+
+
+def test_loading_and_predicting_do_not_import_skl2onnx(new_process):
+    assert new_process[1] == []
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_clone_fits_the_same_model_again(name):
+    model = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    with np.load(FOLDER / f"{name}.npz") as saved:
+        new = clone(model).fit(saved["X"], saved["y"])
+        method = new.predict_proba if is_classifier(new) else new.predict
+        assert_allclose(method(saved["X"]), saved["numbers"], rtol=0, atol=1e-9)
