@@ -5,7 +5,7 @@ Each column of the weights is a model of its own, as in one-versus-rest.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from skort import ops
 from skort._autodiff.backward import backward
 from skort._graph.network import Network
 from skort._graph.shapes import take
-from skort._graph.tensor import Shape, Tensor, constant, op, scope
+from skort._graph.tensor import Shape, Tensor, apply, constant, op, scope
 from skort._pieces.losses import Loss
 from skort._pieces.penalties import truncate
 from skort._pieces.schedules import power_decay
@@ -115,6 +115,8 @@ class LinearStep:
             rate = settings["adaptive_rate"] if self.adaptive else take(rates, i)
             weight = None if weights is None else take(weights, i)
             X, y = chunk.X(i), take(chunk.y, i)
+            if self.one_row and isinstance(X, SparseBatch):
+                X = replace(X, ends=None)  # too few entries to sum by blocks
             new, raw = self._step(old, X, y, weight, rate, n_rows, h)
             return new, [raw, *self._norms(old)]
 
@@ -231,6 +233,10 @@ def _renew_norms(old: State, touched: Tensor, pull: Tensor, shrink: Tensor) -> S
     row touches, and before the L1 penalty.
     """
     moved = ops.sum(abs(pull), axis=0) > 0
+    if not isinstance(touched.shape[0], int):
+        # A sparse row may be empty, and onnxruntime 1.19 crashes on a sum of nothing.
+        types = [(touched.dtype, (None, touched.shape[1]))]
+        touched = apply("Pad", [touched, [0, 0, 1, 0]], {}, types=types)[0]
     squares = _column_sums("ReduceSumSquare", touched)
     absolutes = _column_sums("ReduceL1", touched)
     return {

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
-from skort._graph.shapes import expand, take, vector
+from skort._graph.shapes import expand, size_of, take, vector
 from skort._graph.tensor import ROWS, Tensor, apply, constant, op
 
 ENTRIES = "entries"
+_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class SparseBatch:
     rows: Tensor
     columns: Tensor
     n_rows: Tensor
+    #: Where each row's entries end. Knowing that makes sums over rows faster.
+    ends: Tensor | None = None
 
     def product(self, weight: Tensor) -> Tensor:
         """Return `self @ weight`, entry by entry."""
@@ -44,9 +48,30 @@ class SparseBatch:
     def _sum_by_row(self, terms: Tensor) -> Tensor:
         width = terms.shape[1]
         assert isinstance(width, int)
+        if width == 1 and self.ends is not None:
+            return _column(_sum_runs(op("Squeeze", terms, [1]), self.rows, self.ends))
         sizes = vector(self.n_rows, width)
         zeros = expand(constant(0, terms.dtype), sizes, (ROWS, width))
         return _scatter_rows(zeros, self.rows, terms, "add")
+
+
+def _sum_runs(terms: Tensor, rows: Tensor, ends: Tensor) -> Tensor:
+    """Sum each row's run of `terms`, with a scatter of whole blocks, not of entries.
+
+    A row gets the total of each block that ends in it. To that is added what lies before
+    the row's end in its last block, less what lies before its start in its first.
+    """
+    n_full = size_of(terms, 0) / _BLOCK
+    padding = vector(0, (n_full + 1) * _BLOCK - size_of(terms, 0))
+    blocks = op("Reshape", op("Pad", terms, padding), [-1, _BLOCK])
+    before = op("Reshape", blocks @ np.triu(np.ones((_BLOCK, _BLOCK)), 1), [-1])
+    at_ends = op("GatherElements", before, ends)
+    at_starts = op("Pad", op("Slice", at_ends, [0], [-1]), [1, 0])
+    totals = op("Slice", op("ReduceSum", blocks, [1], keepdims=0), [0], [-1])
+    owners = op("Slice", rows, [_BLOCK - 1], [sys.maxsize], [0], [_BLOCK])
+    inputs = [at_ends - at_starts, owners, totals]
+    types = [(terms.dtype, (ROWS,))]
+    return apply("ScatterElements", inputs, {"reduction": "add"}, types=types)[0]
 
 
 def _column(x: Tensor) -> Tensor:
@@ -68,7 +93,8 @@ def _scatter_rows(matrix: Tensor, index: Tensor, rows: Tensor, how: str) -> Tens
     width = matrix.shape[1]
     assert isinstance(width, int)
     if width > 1:
-        index = op("Reshape", _column(index * width) + np.arange(width), [-1])
+        first = _column(index.astype(np.int64) * width)
+        index = op("Reshape", first + np.arange(width), [-1])
     cells, terms = (op("Reshape", x, [-1]) for x in (matrix, rows))
     cells = op("ScatterElements", cells, index, terms, reduction=how)
     types = [(matrix.dtype, matrix.shape)]

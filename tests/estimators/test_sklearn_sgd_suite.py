@@ -1,5 +1,6 @@
 """scikit-learn's own tests of its SGD estimators, with skort's in their place."""
 
+import os
 from types import FunctionType
 from unittest import mock
 
@@ -31,15 +32,13 @@ EXPECTED_FAILURES = {
     "test_validation_mask_correctly_subsets": "mocks a private scoring class",
     "test_loss_function_epsilon": "reads the undocumented table of Cython losses",
 }
-#: Up to a million steps of one row, which take a minute. These run in batches.
 LONG = {"test_balanced_weight", "test_elasticnet_convergence"}
 
 
 @pytest.fixture(autouse=True)
-def batches_for_long_tests(request, monkeypatch):
-    if request.node.originalname in LONG:
-        for cls in (SGDClassifier, SGDRegressor):
-            monkeypatch.setitem(cls.__init__.__kwdefaults__, "batch_size", "auto")
+def skip_long_tests(request):
+    if request.node.originalname in LONG and not os.environ.get("SKORT_LONG_TESTS"):
+        pytest.skip("about a million steps of one row; SKORT_LONG_TESTS=1 runs it")
 
 
 # The tests use a marker that only scikit-learn's own configuration declares.

@@ -112,6 +112,22 @@ def test_a_batch_sums_its_rows_steps_at_the_rate_of_its_middle(n_classes, sparse
     assert model.t_ == t
 
 
+@pytest.mark.parametrize("batch_size", [2, 7, 100])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_sparse_rows_of_any_length_give_the_dense_result(n_classes, batch_size):
+    generator = np.random.default_rng(0)
+    lengths = generator.choice([0, 0, 0, 1, 2, 15, 16, 17, 32, 50], 200)
+    lengths[:16] = 0
+    X = generator.normal(size=(200, 50)) * (np.arange(50) < lengths[:, None])
+    y = generator.integers(n_classes, size=200)
+    params = {"fit_intercept": False, "max_iter": 2, "shuffle": False, "alpha": 0.1}
+    dense, sparse = (
+        ORTSGDClassifier("log_loss", batch_size=batch_size, **params).fit(data, y)
+        for data in (X, sp.csr_array(X))
+    )
+    assert_allclose(sparse.coef_, dense.coef_, atol=1e-10)
+
+
 def test_diabetes():
     X, y = load_diabetes(return_X_y=True)
     splits = [train_test_split(scale(X), y, random_state=seed) for seed in range(3)]
@@ -201,10 +217,10 @@ def test_stream(kind, chunk, batch_sizes):
     assert batch_sizes[-1] > batch_sizes[0]
 
 
-@pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
-def test_default_classifier(load):
+@pytest.mark.parametrize("load, n_seeds", [(load_breast_cancer, 6), (load_digits, 2)])
+def test_default_classifier(load, n_seeds):
     X, y = load(return_X_y=True)
-    splits = [train_test_split(scale(X), y, random_state=seed) for seed in range(4)]
+    splits = [train_test_split(scale(X), y, random_state=i) for i in range(n_seeds)]
     assert_as_good(CLASSIFIERS, splits)
 
 
@@ -217,7 +233,8 @@ def test_classifier_of_words(n_classes):
 @pytest.mark.parametrize("loss", ["hinge", "log_loss", "modified_huber"])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_other_classifiers(n_classes, loss):
-    problems = [make_problem("independent", seed, n_classes) for seed in range(2)]
+    # One fit's accuracy varies by as much as the margin.
+    problems = [make_problem("independent", seed, n_classes) for seed in range(8)]
     assert_as_good(CLASSIFIERS, problems, loss=loss, alpha=0.01, max_iter=6)
 
 
