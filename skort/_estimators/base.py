@@ -121,6 +121,11 @@ class BaseORTEstimator(
             if name not in ("self", "__class__"):
                 setattr(self, name, value)
 
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any = None
+    ) -> None:
+        self._fit(X, y, sample_weight, incremental=True, classes=classes)
+
     def _fit(
         self,
         X: Any,
@@ -131,7 +136,7 @@ class BaseORTEstimator(
         classes: Any = None,
         validation: tuple[Any, Any, Any] = (None, None, None),
         **initial: Any,
-    ) -> Self:
+    ) -> Run:
         with RestoredOnError(self):
             self._check_params(incremental)
             resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
@@ -158,7 +163,7 @@ class BaseORTEstimator(
                     self._train_with_callbacks(run, X, y, sample_weight)
                 else:
                     run.train(Progress())
-        return self
+        return run
 
     @with_callbacks
     def _train_with_callbacks(

@@ -29,7 +29,7 @@ def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool, multi_output: bool
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
-    if not reset and _is_plain(estimator, X) and _is_plain_target(y, len(X)):
+    if not reset and are_plain(estimator, X, y):
         return X, y
     X, y = validate_data(
         estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
@@ -39,6 +39,15 @@ def check_X_y(
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     return _numeric(estimator, X), y
+
+
+def are_plain(estimator: Any, X: Any, y: Any) -> bool:
+    """Return whether both are small arrays that a fitted estimator takes as is."""
+    return _is_plain(estimator, X) and _is_plain_target(y, len(X))
+
+
+def is_finite(array: np.ndarray) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size  # far faster than all()
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
@@ -67,13 +76,11 @@ def _is_plain(estimator: Any, X: Any) -> bool:
         and 0 < X.size <= _SMALL
         and X.shape[1] == getattr(estimator, "n_features_in_", None)
         and not hasattr(estimator, "feature_names_in_")
-        and bool(np.isfinite(X).all())
+        and is_finite(X)
     )
 
 
 def _is_plain_target(y: Any, n_rows: int) -> bool:
     if type(y) is not np.ndarray or y.shape != (n_rows,):
         return False
-    return y.dtype.kind in "biuU" or (
-        y.dtype.kind == "f" and bool(np.isfinite(y).all())
-    )
+    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and is_finite(y))

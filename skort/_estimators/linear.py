@@ -108,7 +108,7 @@ class BaseLinear(BaseORTEstimator):
         self : object
             The fitted estimator.
         """
-        return self._fit(
+        self._fit(
             X,
             y,
             sample_weight,
@@ -116,6 +116,7 @@ class BaseLinear(BaseORTEstimator):
             coef_init=coef_init,
             intercept_init=intercept_init,
         )
+        return self
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which is smaller if most of it is zero.

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from skort._estimators.base import BaseORTEstimator
 from skort._estimators.fit_loop import FitCall, Run, Samples
+from skort._estimators.inputs import is_finite
 from skort._estimators.lbfgs_run import LbfgsRun
 from skort._estimators.network_run import NetworkRun
 from skort._graph.network import Network
@@ -115,9 +116,8 @@ class BaseNetworkEstimator(BaseORTEstimator):
         self : object
             The fitted estimator.
         """
-        return self._fit(
-            X, y, sample_weight, validation=(X_val, y_val, sample_weight_val)
-        )
+        self._fit(X, y, sample_weight, validation=(X_val, y_val, sample_weight_val))
+        return self
 
     @property
     def _dropout(self) -> float:
@@ -193,7 +193,7 @@ class BaseNetworkEstimator(BaseORTEstimator):
 
     def _set_final_weights(self, weights: Sequence[np.ndarray]) -> None:
         for weight in weights:
-            if not np.isfinite(weight).all():
+            if not is_finite(weight):
                 raise ValueError(
                     "Solver produced non-finite parameter weights. The input data may "
                     "contain large values and need to be preprocessed."

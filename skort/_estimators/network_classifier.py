@@ -52,7 +52,8 @@ class NetworkClassifier(BaseClassifier, BaseNetworkEstimator):
         self : object
             The updated estimator.
         """
-        return self._fit(X, y, sample_weight, incremental=True, classes=classes)
+        self._partial_fit(X, y, sample_weight, classes)
+        return self
 
     def _loss(self, network: Network) -> losses.Loss:
         if not isinstance(self.loss, str):

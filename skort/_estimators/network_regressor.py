@@ -48,7 +48,8 @@ class NetworkRegressor(BaseRegressor, BaseNetworkEstimator):
         self : object
             The updated estimator.
         """
-        return self._fit(X, y, sample_weight, incremental=True)
+        self._partial_fit(X, y, sample_weight)
+        return self
 
     def _check_combinations(self, incremental: bool) -> None:
         super()._check_combinations(incremental)

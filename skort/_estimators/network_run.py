@@ -11,7 +11,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from skort._estimators.fit_loop import EpochRun, FitCall, check_validation_weight
+from skort._estimators.fit_loop import (
+    EpochRun,
+    FitCall,
+    Progress,
+    check_validation_weight,
+)
 from skort._estimators.split import stratified_split
 from skort._graph.network import Network
 from skort._runtime.devices import parse_device
@@ -37,11 +42,9 @@ class NetworkRun(EpochRun):
         super().__init__(estimator, call)
         self._network = network
         self._device = parse_device(estimator.device)
+        self.dtype = call.dtype
         self._start_history()
-        self._split()
-        self._batch_size = self._choose_batch_size()
-        data = call.data
-        source = BatchSource(data.X, data.y, data.weight, network, self._device)
+        source = self._take_data()
         self._step = estimator._step(network, source.form)
         self._layout = layout_of(network, self._step.rule)
         state, self._first_step = self._start_optimizer(weights)
@@ -58,6 +61,29 @@ class NetworkRun(EpochRun):
             estimator.early_stopping and estimator.best_validation_score_ == -np.inf
         )
         self._best = weights if is_first else None
+
+    def pause(self) -> bool:
+        """Let go of the estimator and the data; return whether `go_on` may follow.
+
+        Custom pieces are traced, and callbacks set up, at every call.
+        """
+        est = self.estimator
+        del self.estimator, self.call
+        is_builtin = isinstance(est.loss, str) and isinstance(est.solver, str)
+        has_callbacks = hasattr(est, "_skl_callbacks")
+        return self._trainer.pause() and is_builtin and not has_callbacks
+
+    def go_on(self, estimator: Any, call: FitCall) -> None:
+        """Train as a new run would, for a further `partial_fit` of the same form."""
+        self.estimator, self.call = estimator, call
+        self._trainer.go_on(self._take_data())
+        self.train(Progress())
+
+    def _take_data(self) -> BatchSource:
+        self._split()
+        self._batch_size = self._choose_batch_size()
+        data = self.call.data
+        return BatchSource(data.X, data.y, data.weight, self._network, self._device)
 
     def _start_history(self) -> None:
         est = self.estimator

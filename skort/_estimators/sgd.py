@@ -124,7 +124,8 @@ class ORTSGDRegressor(BaseRegressor, BaseLinear):
         self : object
             The updated estimator.
         """
-        return self._fit(X, y, sample_weight, incremental=True)
+        self._partial_fit(X, y, sample_weight)
+        return self
 
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.ravel()
@@ -241,7 +242,8 @@ class ORTSGDClassifier(BaseClassifier, BaseLinear):
         self : object
             The updated estimator.
         """
-        return self._fit(X, y, sample_weight, incremental=True, classes=classes)
+        self._partial_fit(X, y, sample_weight, classes)
+        return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the scores whose sign, or largest entry, gives the label.

@@ -14,7 +14,7 @@ from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.shapes import take
 from skort._graph.tensor import Shape, Tensor, placeholder
-from skort._runtime.devices import Device, to_numpy
+from skort._runtime.devices import CPU, Device, to_numpy
 from skort._runtime.session import CACHE_SIZE, Session
 from skort._runtime.threads import choose_threads
 from skort._training.feeds import Chunk, Form
@@ -131,6 +131,18 @@ class Trainer:
 
     def read(self) -> dict[str, np.ndarray]:
         return {name: to_numpy(value) for name, value in self._state.items()}
+
+    def pause(self) -> bool:
+        """Let go of the data. Return whether going on is as good as starting anew.
+
+        That needs `read` to have given the state's own memory, and a count of threads
+        that no new limit can forbid.
+        """
+        del self._source
+        return self._train.device == CPU and self._train.n_threads == 1
+
+    def go_on(self, source: BatchSource) -> None:
+        self._source, self._is_first_call = source, True
 
     def write(self, state: Mapping[str, np.ndarray]) -> None:
         self._state = {name: state[name] for name in self._names}
