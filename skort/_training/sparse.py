@@ -58,8 +58,8 @@ class SparseBatch:
 def _sum_runs(terms: Tensor, rows: Tensor, ends: Tensor) -> Tensor:
     """Sum each row's run of `terms`, with a scatter of whole blocks, not of entries.
 
-    A row gets the total of each block that ends in it. To that is added what lies before
-    the row's end in its last block, less what lies before its start in its first.
+    A row gets the total of each block that ends in it. To that is added what lies
+    before its end in its last block, less what lies before its start in its first.
     """
     n_full = size_of(terms, 0) / _BLOCK
     padding = vector(0, (n_full + 1) * _BLOCK - size_of(terms, 0))
