@@ -75,6 +75,15 @@ def test_without_early_stopping_there_is_one_curve(cls):
     assert display.figure_.axes == [display.ax_]
 
 
+@pytest.mark.parametrize("cls", [skort.ORTGraphRegressor, skort.ORTGraphClassifier])
+def test_draws_graph_estimators(cls):
+    graph = mlp().fit(X, y).to_onnx()
+    model = cls(graph, early_stopping=True, max_iter=4, random_state=0).fit(X, y)
+    display = LossCurveDisplay.from_estimator(model)
+    assert_curve(display.line_, model.loss_curve_)
+    assert_curve(display.validation_line_, model.validation_scores_)
+
+
 def test_finds_the_model_inside_wrappers():
     pipeline = make_pipeline(StandardScaler(), TransformedTargetRegressor(mlp()))
     grid = {"transformedtargetregressor__regressor__max_iter": [1, 6]}

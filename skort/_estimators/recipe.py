@@ -12,7 +12,7 @@ _COMMON: dict[str, Any] = {
     "dtype": "float32",
 }
 
-REGRESSOR = _COMMON | {
+REGRESSOR: dict[str, Any] = _COMMON | {
     "hidden_layer_sizes": (128, 32),
     "max_iter": 128,
     "learning_rate_init": 0.02,
@@ -27,7 +27,7 @@ REGRESSOR = _COMMON | {
 
 # No early stopping: it goes by accuracy, too coarse a guide to good probabilities,
 # and its split can take away all the rows of a rare class.
-CLASSIFIER = _COMMON | {
+CLASSIFIER: dict[str, Any] = _COMMON | {
     "hidden_layer_sizes": (256,),
     "max_iter": 100,
     "learning_rate_init": 0.01,
