@@ -33,7 +33,7 @@ def is_stochastic(estimator: BaseNetworkEstimator) -> bool:
 
 class BaseNetworkEstimator(BaseORTEstimator):
     _multi_output = True
-    _fitted_state = (
+    _fitted_state: tuple[str, ...] = (
         *("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_"),
         *("loss_", "target_mean_", "target_scale_"),
         *("_optimizer", "_no_improvement_count", "_n_steps", "_dropout_seed"),
