@@ -15,3 +15,13 @@ numpydoc_class_members_toctree = False
 html_theme = "furo"
 html_title = "skort"
 html_show_copyright = False
+
+
+def _as_plain_text(app, env, node, content):
+    """Inherited docstrings refer to scikit-learn's guide, which is not built here."""
+    inherited = {"accuracy_score", "metadata_routing", "r2_score"}
+    return content if node["reftarget"] in inherited else None
+
+
+def setup(app):
+    app.connect("missing-reference", _as_plain_text)

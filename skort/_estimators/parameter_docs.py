@@ -194,7 +194,7 @@ LINEAR: Descriptions = {
 FITTED: Descriptions = {
     "n_features_in_": """int
         The number of features seen in `fit`.""",
-    "feature_names_in_": """ndarray of shape (n_features_in_,)
+    "feature_names_in_": """ndarray of shape (n_features,)
         Their names, if `X` had string column names.""",
     "n_iter_": """int
         The epochs, or for 'lbfgs' the iterations, of the last call.""",
@@ -223,8 +223,8 @@ CLASSES: Descriptions = {
         The class labels.""",
 }
 TARGET_STATISTICS: Descriptions = {
-    "target_mean_": """ndarray of shape (n_outputs_,)
+    "target_mean_": """ndarray of shape (n_outputs,)
         With `scale_target`, what is added to the scaled outputs.""",
-    "target_scale_": """ndarray of shape (n_outputs_,)
+    "target_scale_": """ndarray of shape (n_outputs,)
         With `scale_target`, what the outputs are multiplied by.""",
 }
