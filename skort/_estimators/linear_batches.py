@@ -25,7 +25,7 @@ _MAX_BATCH = 4096
 #: Targets from which their centre and spread are taken.
 _TARGET_SAMPLE = 1024
 #: A kink in a regression loss counts as a bend over this share of the targets' spread.
-_KINK_WIDTH = 0.4
+_KINK_WIDTH = 0.3
 #: `LossShape.tolerance` for what a model predicts. Noise inflates a classifier's scores
 #: long before it changes their signs.
 _FOR_VALUES, _FOR_SCORES, _FOR_SIGNS = 0.25, 1.5, 3.0
@@ -64,12 +64,9 @@ class BatchSizes:
             self._loss = _margin_loss_shape(*probe, tolerance)
         else:
             centre, spread = _centre_and_spread(data.y)
-            self._loss = stable_batch.measure_loss(
-                partial(_slope, *probe, centre),
-                centre,
-                _KINK_WIDTH * spread,
-                _FOR_VALUES,
-            )
+            if isinstance(estimator.loss, str):  # a function of the residual alone
+                centre = 0.0
+            self._loss = _regression_loss_shape(*probe, centre, spread)
 
     def next(self, rows_done: int, rate: float) -> tuple[int, int]:
         """Return a batch size, and for how many rows it holds.
@@ -123,11 +120,26 @@ def _margin_loss_shape(
     return stable_batch.measure_margin_loss(slope, tolerance)
 
 
+@lru_cache(maxsize=32)
+def _regression_loss_shape(
+    loss: Loss,
+    parameter: float,
+    dtype: np.dtype,
+    n_outputs: int,
+    centre: float,
+    spread: float,
+) -> stable_batch.LossShape:
+    slope = partial(_slope, loss, parameter, dtype, n_outputs, centre)
+    return stable_batch.measure_loss(slope, centre, _KINK_WIDTH * spread, _FOR_VALUES)
+
+
 def _centre_and_spread(y: np.ndarray) -> tuple[float, float]:
     """Return the median, and a standard deviation that outliers do not inflate."""
     y = np.sort(y[:: 1 + len(y) // _TARGET_SAMPLE, 0].astype(np.float64))
     low, centre, high = (float(y[len(y) * i // 6]) for i in (1, 3, 5))
-    return centre, (high - low) / 2 or float(y.std()) or 1.0
+    spread = (high - low) / 2 or float(y.std()) or 1.0
+    # Rounded, so that the calls of a stream mostly share one probe of the loss.
+    return centre, float(np.exp2(np.round(3 * np.log2(spread)) / 3))
 
 
 def _largest_class_weight(

@@ -217,7 +217,7 @@ def test_stream(kind, chunk, batch_sizes):
     assert batch_sizes[-1] > batch_sizes[0]
 
 
-@pytest.mark.parametrize("load, n_seeds", [(load_breast_cancer, 6), (load_digits, 2)])
+@pytest.mark.parametrize("load, n_seeds", [(load_breast_cancer, 24), (load_digits, 2)])
 def test_default_classifier(load, n_seeds):
     X, y = load(return_X_y=True)
     splits = [train_test_split(scale(X), y, random_state=i) for i in range(n_seeds)]
