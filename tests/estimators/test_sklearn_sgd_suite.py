@@ -33,13 +33,17 @@ EXPECTED_FAILURES = {
     "test_loss_function_epsilon": "reads the undocumented table of Cython losses",
     "test_tol_parameter": "needs a lucky order: SGDClassifier fails on 43 seeds of 100",
 }
-LONG = {"test_balanced_weight", "test_elasticnet_convergence"}
+LONG = {
+    "test_balanced_weight",
+    "test_elasticnet_convergence",
+    "test_SGDClassifier_fit_for_all_backends",
+}
 
 
 @pytest.fixture(autouse=True)
 def skip_long_tests(request):
     if request.node.originalname in LONG and not os.environ.get("SKORT_LONG_TESTS"):
-        pytest.skip("about a million steps of one row; SKORT_LONG_TESTS=1 runs it")
+        pytest.skip("very many steps of one row; SKORT_LONG_TESTS=1 runs it")
 
 
 # The tests use a marker that only scikit-learn's own configuration declares.
