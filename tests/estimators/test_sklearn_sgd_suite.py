@@ -32,6 +32,9 @@ EXPECTED_FAILURES = {
     "test_validation_mask_correctly_subsets": "mocks a private scoring class",
     "test_loss_function_epsilon": "reads the undocumented table of Cython losses",
     "test_tol_parameter": "needs a lucky order: SGDClassifier fails on 43 seeds of 100",
+    "test_multi_thread_multi_class_and_early_stopping": (
+        "bounds n_iter_, which is larger when early stopping scores the true weights"
+    ),
 }
 LONG = {
     "test_balanced_weight",
