@@ -21,6 +21,19 @@ def dense_coef(model: Any) -> np.ndarray:
     return coef.toarray() if sp.issparse(coef) else np.asarray(coef)
 
 
+def latest_iterate(
+    averaging: dict[str, np.ndarray] | None, coef: np.ndarray, intercept: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return where training goes on: behind the mean, unless that was edited."""
+    mean = {"coef": coef, "intercept": intercept}
+    if averaging is not None and all(
+        np.array_equal(averaging[f"average_{name}"].ravel(), value.ravel())
+        for name, value in mean.items()
+    ):
+        return averaging
+    return mean
+
+
 def sgd_from_sklearn(model: Any, estimator: Any) -> None:
     copy_attributes(model, estimator, _ATTRIBUTES)
     dtype = estimator._model_dtype()
@@ -45,12 +58,7 @@ def sgd_to_sklearn(estimator: Any, cls: type) -> Any:
     _cast_weights(model, dtype)
     if model.average:
         mean = {"coef": dense_coef(model), "intercept": model.intercept_}
-        iterate = estimator._averaging
-        if iterate is None or not all(  # an edited mean is where training goes on
-            np.array_equal(iterate[f"average_{name}"].ravel(), value.ravel())
-            for name, value in mean.items()
-        ):
-            iterate = mean
+        iterate = latest_iterate(estimator._averaging, **mean)
         started = bool(model.average <= model.t_ - 1)
         for name, value in mean.items():
             setattr(model, f"_standard_{name}", np.array(iterate[name], dtype))

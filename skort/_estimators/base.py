@@ -31,7 +31,8 @@ from skort._estimators.fit_loop import (
     seeded,
 )
 from skort._estimators.inputs import FLOAT32, FLOAT64, check_X, check_X_y, float_type
-from skort._estimators.persistence import PicklingMixin, RestoredOnError
+from skort._estimators.persistence import PicklingMixin
+from skort._estimators.rollback import RestoredOnError
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.tensor import ROWS, Tensor, constant, placeholder
@@ -204,8 +205,10 @@ class BaseORTEstimator(
         try:
             validation = self._held_out_samples(X_val, y_val, sample_weight_val)
         except (TypeError, ValueError) as error:
-            error.add_note("This is about X_val, y_val or sample_weight_val.")
+            error.args = (f"In X_val, y_val or sample_weight_val: {error}",)
             raise
+        if len(validation.y) < 2:
+            raise ValueError("The validation set is too small: X_val needs two rows.")
         self._check_outputs(validation.y, self._count_outputs(data.y), "y_val")
         return validation
 
@@ -315,6 +318,7 @@ class BaseORTEstimator(
             In the units of `loss_curve_`.
         """
         self._check_fitted()
+        self._validate_params()
         data = self._held_out_samples(X, y, sample_weight)
         raw = self._predict(data.X, links.identity)
         self._check_outputs(data.y, raw.shape[1])

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+#: An adaptive rate is lowered no further than this.
+MIN_ADAPTIVE_RATE = 1e-6
+
 
 class Samples(NamedTuple):
     """Validated data. `y` is (n, outputs), or a vector of class numbers.
@@ -70,6 +73,8 @@ class Run(ABC):
         try:
             self.iterate(progress)
         except KeyboardInterrupt:
+            if self.call.incremental:  # it is meant for the caller's loop
+                raise
             warnings.warn("Training interrupted by user.", stacklevel=2)
         self.finish()
 
@@ -151,7 +156,14 @@ _spare_generators: list[np.random.RandomState] = []
 def seeded(random_state: Any) -> Iterator[np.random.RandomState]:
     """Lend what `check_random_state` gives. Reseeding is cheaper than making one."""
     if not isinstance(random_state, Integral):
-        yield check_random_state(random_state)
+        own = isinstance(random_state, np.random.RandomState)
+        before = random_state.get_state(legacy=False) if own else None
+        try:
+            yield check_random_state(random_state)
+        except BaseException:
+            if own:  # it is a parameter, and a failed call changes nothing
+                random_state.set_state(before)
+            raise
         return
     try:
         generator = _spare_generators.pop()

@@ -233,15 +233,11 @@ class BaseLinear(BaseORTEstimator):
             self.validation_scores_: list[float] | None = (
                 [] if self.early_stopping else None
             )
-        for name, attribute in (
-            ("coef_init", "coef_"),
-            ("intercept_init", "intercept_"),
-        ):
-            if initial.get(name) is not None:
-                shape = (call.n_outputs, self.n_features_in_)[
-                    : 2 if name == "coef_init" else 1
-                ]
-                setattr(self, attribute, _given_weights(name, initial[name], shape))
+        shape = (call.n_outputs, self.n_features_in_)
+        if (coef := initial.get("coef_init")) is not None:
+            self.coef_ = _given_weights("coef_init", coef, shape)
+        if (intercept := initial.get("intercept_init")) is not None:
+            self.intercept_ = _given_weights("intercept_init", intercept, shape[:1])
         network, weights = self._model(call.dtype)
         self._check_features(call.data.X, network)
         self._check_outputs(call.data.y, network.n_outputs)

@@ -17,7 +17,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ShuffleSplit
 from sklearn.utils import check_random_state
 
-from skort._estimators.fit_loop import EpochRun, FitCall, check_validation_weight
+from skort._conversion.sklearn_sgd import latest_iterate
+from skort._estimators.fit_loop import (
+    MIN_ADAPTIVE_RATE,
+    EpochRun,
+    FitCall,
+    check_validation_weight,
+)
 from skort._estimators.linear_batches import BatchSizes
 from skort._estimators.split import stratified_split
 from skort._graph.network import Network
@@ -26,10 +32,10 @@ from skort._runtime.devices import parse_device
 from skort._training.inference import predict
 from skort._training.linear_step import LinearNumbers
 from skort._training.packing import Arrays
+from skort._training.sizing import training_threads
 from skort._training.source import BatchSource
-from skort._training.trainer import Trainer, training_threads
+from skort._training.trainer import Trainer
 
-_MIN_ADAPTIVE_RATE = 1e-6
 #: The intercept is in every row and a sparse feature in few, so it takes smaller steps.
 _SPARSE_INTERCEPT_RATE = 0.01
 _SCALING_ADVICE = "Scaling input data with StandardScaler or MinMaxScaler might help."
@@ -122,15 +128,9 @@ class LinearRun(EpochRun):
         if self._step.average:
             values |= {f"average_{name}": x for name, x in values.items()}
             values["rows_seen"] = est.t_ - 1
-            # The iterate goes on, unless the user has edited its published mean.
-            old = est._averaging
-            if (
-                old is not None
-                and np.array_equal(old["average_coef"].ravel(), weights[0].T.ravel())
-                and np.array_equal(old["average_intercept"], weights[1])
-            ):
-                values["coef"] = np.atleast_2d(old["coef"]).T
-                values["intercept"] = old["intercept"]
+            iterate = latest_iterate(est._averaging, weights[0].T, weights[1])
+            values["coef"] = np.atleast_2d(iterate["coef"]).T
+            values["intercept"] = iterate["intercept"]
         coef = values["coef"]
         if self._step.l1:
             values["l1_paid"] = np.zeros_like(coef)
@@ -235,7 +235,7 @@ class LinearRun(EpochRun):
         exhausted = self._active & (self._stalls >= est.n_iter_no_change)
         if self._step.adaptive and exhausted.any():
             rate = self._state["adaptive_rate"]
-            lowered = exhausted & (rate > _MIN_ADAPTIVE_RATE)
+            lowered = exhausted & (rate > MIN_ADAPTIVE_RATE)
             self._state["adaptive_rate"] = np.where(lowered, rate / 5, rate)
             self._trainer.write(self._state)
             self._stalls[lowered] = 0

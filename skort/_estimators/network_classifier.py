@@ -13,6 +13,7 @@ from skort import ops
 from skort._estimators import constraints
 from skort._estimators.classifier import BaseClassifier
 from skort._estimators.fit_loop import FitCall, Samples
+from skort._estimators.inputs import is_finite
 from skort._estimators.network import BaseNetworkEstimator, is_stochastic
 from skort._graph.network import Network
 from skort._pieces import links, losses
@@ -119,6 +120,8 @@ def _label_weights(class_weight: Any, y: np.ndarray) -> list[np.ndarray]:
 
 
 def _weighted(samples: Samples, weight: np.ndarray) -> Samples:
+    if not is_finite(weight) or weight.min() < 0:
+        raise ValueError("class_weight must hold finite numbers that are not negative.")
     if samples.weight is not None:
         weight = weight * samples.weight
     if not weight.any():

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
 from skort._estimators.fit_loop import (
+    MIN_ADAPTIVE_RATE,
     EpochRun,
     FitCall,
     Progress,
@@ -24,11 +25,11 @@ from skort._training.dropout import Masks
 from skort._training.inference import predict
 from skort._training.network_step import layout_of
 from skort._training.packing import Arrays
+from skort._training.sizing import training_threads
 from skort._training.source import BatchSource
-from skort._training.trainer import Trainer, training_threads
+from skort._training.trainer import Trainer
 
 _AUTO_BATCH = 200
-_MIN_ADAPTIVE_RATE = 1e-6
 
 
 class NetworkRun(EpochRun):
@@ -61,17 +62,21 @@ class NetworkRun(EpochRun):
             estimator.early_stopping and estimator.best_validation_score_ == -np.inf
         )
         self._best = weights if is_first else None
+        self._has_diverged = False
 
     def pause(self) -> bool:
         """Let go of the estimator and the data; return whether `go_on` may follow.
 
-        Custom pieces are traced, and callbacks set up, at every call.
+        Custom pieces are traced, callbacks set up and threads counted at every call.
         """
         est = self.estimator
         del self.estimator, self.call
         is_builtin = isinstance(est.loss, str) and isinstance(est.solver, str)
         has_callbacks = hasattr(est, "_skl_callbacks")
-        return self._trainer.pause() and is_builtin and not has_callbacks
+        n_rows = _AUTO_BATCH if est.batch_size == "auto" else est.batch_size
+        n_threads = training_threads(est.n_threads, self._network, n_rows, False)
+        is_small = n_threads == 1
+        return self._trainer.pause() and is_builtin and is_small and not has_callbacks
 
     def go_on(self, estimator: Any, call: FitCall) -> None:
         """Train as a new run would, for a further `partial_fit` of the same form."""
@@ -115,11 +120,11 @@ class NetworkRun(EpochRun):
                 self._order, held_out = stratified_split(strata, fraction, generator)
             self._validation = call.data.subset(held_out)
             check_validation_weight(self._validation)
-        if len(self._validation.y) < 2:
-            raise ValueError(
-                "The validation set is too small. Increase 'validation_fraction' or "
-                "the size of your dataset."
-            )
+            if len(held_out) < 2:
+                raise ValueError(
+                    "The validation set is too small. Increase 'validation_fraction' "
+                    "or the size of your dataset."
+                )
 
     def _choose_batch_size(self) -> int:
         requested, n_samples = self.estimator.batch_size, len(self._order)
@@ -211,6 +216,7 @@ class NetworkRun(EpochRun):
         )
         score = est._validation_score(samples, predicted)
         est.validation_scores_.append(score)
+        self._has_diverged = not np.isfinite(score + est.loss_)
         if est.verbose:
             print(f"Validation score: {score:f}")
         stalled = score < est.best_validation_score_ + est.tol
@@ -221,7 +227,7 @@ class NetworkRun(EpochRun):
     def _give_up(self) -> bool:
         """Lower an adaptive rate if it can go lower; return whether to stop instead."""
         est = self.estimator
-        stop = self._schedule != "adaptive" or self._rate <= _MIN_ADAPTIVE_RATE
+        stop = self._schedule != "adaptive" or self._rate <= MIN_ADAPTIVE_RATE
         if not stop:
             self._rate /= 5
             est._no_improvement_count = 0
@@ -254,6 +260,14 @@ class NetworkRun(EpochRun):
     def finish(self) -> None:
         weights = self._store_optimizer()
         self.estimator._set_final_weights(weights if self._best is None else self._best)
+        if self._has_diverged:
+            warnings.warn(
+                "Training diverged: the loss or the score is not finite, and the "
+                "weights kept by early stopping may be untrained. Scale the data, "
+                "lower learning_rate_init, or check that the loss is always defined.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
 
     def _store_optimizer(self) -> list[np.ndarray]:
         """Write the optimizer's state to the estimator, and return the weights."""

@@ -12,19 +12,14 @@ import numpy as np
 
 from skort._conversion.layers import Perceptron
 from skort._conversion.sklearn_mlp import layers_in_target_units, mlp_to_sklearn
-from skort._estimators.fit_loop import FitCall, Run, seeded
+from skort._estimators.fit_loop import FitCall, Run
 from skort._estimators.init_model import checked_init, require_equal
-from skort._estimators.inputs import are_plain
 from skort._estimators.limits import check_model_size
-from skort._estimators.network import BaseNetworkEstimator
-from skort._estimators.persistence import RestoredOnError
-from skort._estimators.stream import KEPT_RUN, keep_run, take_run
+from skort._estimators.stream import StreamingNetworkEstimator
 
 
-class BasePerceptron(BaseNetworkEstimator):
+class BasePerceptron(StreamingNetworkEstimator):
     _weights_attribute = "coefs_"
-    _transient = (*BaseNetworkEstimator._transient, KEPT_RUN)
-    _fitted_state = (*BaseNetworkEstimator._fitted_state, KEPT_RUN)
     #: scikit-learn's class for the same model.
     _counterpart: type
 
@@ -67,25 +62,6 @@ class BasePerceptron(BaseNetworkEstimator):
                 f"hidden_layer_sizes must be > 0, got {sizes}. Use integers."
             )
         return [int(size) for size in sizes]
-
-    def _partial_fit(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any = None
-    ) -> None:
-        run: Any = take_run(self)
-        is_simple = sample_weight is None and are_plain(self, X, y)
-        if run is None or not is_simple:
-            run = self._fit(X, y, sample_weight, incremental=True, classes=classes)
-        else:
-            with RestoredOnError(self), seeded(self.random_state) as generator:
-                self._learn_targets(y, classes, True, True)
-                data = self._samples(X, y, None)
-                self._check_outputs(data.y, self.n_outputs_)
-                call = FitCall(
-                    data, None, run.dtype, self.n_outputs_, generator, True, True
-                )
-                run.go_on(self, self._prepare(call))
-        if is_simple:
-            keep_run(self, run)
 
     def _start(self, call: FitCall, **initial: Any) -> Run:
         if call.resume:

@@ -1,4 +1,4 @@
-"""Pickling, and undoing a failed call.
+"""Pickling.
 
 A pickle is the estimator's attributes plus `_skort_format`. They are parameters, plain
 Python values and numpy arrays in scikit-learn's shapes: nothing of the engine's layout.
@@ -59,25 +59,3 @@ def _hint_if_unpicklable(state: dict[str, Any]) -> dict[str, Callable[[], None]]
             )
             return {_HINT_KEY: hint}
     return {}
-
-
-class RestoredOnError:
-    """Puts an estimator's attributes back if the block raises.
-
-    Training replaces arrays and never writes into them, and only appends to lists, so
-    references and lengths are all that must be kept.
-    """
-
-    def __init__(self, estimator: Any) -> None:
-        self._attributes = vars(estimator)
-
-    def __enter__(self) -> None:
-        self._before = self._attributes.copy()
-        self._lengths = [(x, len(x)) for x in self._before.values() if type(x) is list]
-
-    def __exit__(self, error_type: type | None, *_: object) -> None:
-        if error_type is not None:
-            self._attributes.clear()
-            self._attributes.update(self._before)
-            for history, length in self._lengths:
-                del history[length:]

@@ -53,7 +53,9 @@ class BaseRegressor(RegressorMixin, BaseORTEstimator):
 
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
         link, statistics = self._link()
-        return {"variable": link(raw, *(constant(x, raw.dtype) for x in statistics))}
+        names = ("target_scale", "target_mean")
+        constants = [constant(x, raw.dtype, name) for x, name in zip(statistics, names)]
+        return {"variable": link(raw, *constants)}
 
 
 def validation_r2(

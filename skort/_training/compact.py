@@ -21,13 +21,13 @@ class CompactBatch:
 
     def __init__(self, batch: SparseBatch, weight: Tensor) -> None:
         # Column 0 always counts as used: older runtimes refuse an empty product.
-        columns = op("Concat", batch.columns, [0], axis=0)
+        columns = op("Concat", batch.columns.astype(np.int64), [0], axis=0)
         types = [(_INDEX, (size,)) for size in (_USED, _USED, None, _USED)]
         self._used, _, position, _ = apply("Unique", [columns], {}, types=types)
         self._n_used = n_used = size_of(self._used, 0)
         self._shape = weight.shape
 
-        cells = batch.rows * n_used + op("Slice", position, [0], [-1])
+        cells = batch.rows.astype(np.int64) * n_used + op("Slice", position, [0], [-1])
         zeros = expand(
             constant(0, weight.dtype), vector(batch.n_rows * n_used), (None,)
         )

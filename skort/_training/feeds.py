@@ -26,8 +26,8 @@ class Form(NamedTuple):
 def sparse_inputs(dtype: np.dtype) -> list[Tensor]:
     return [
         placeholder("X_values", dtype, (ENTRIES,)),
-        placeholder("X_rows", np.int64, (ENTRIES,)),
-        placeholder("X_columns", np.int64, (ENTRIES,)),
+        placeholder("X_rows", np.int32, (ENTRIES,)),
+        placeholder("X_columns", np.int32, (ENTRIES,)),
     ]
 
 
@@ -55,6 +55,7 @@ class Chunk:
             self._X = sparse_inputs(network.dtype)
             self.inputs += self._X
             self._lookup = self.feed("X_bounds", np.int64, (STEPS, 2, 1))
+            self._ends = self.feed("X_ends", np.int32, (STEPS, ROWS))
         else:
             self._X = [
                 self.feed("X", network.input_dtype, ("block", network.n_features))
@@ -66,6 +67,11 @@ class Chunk:
         self.inputs.append(placeholder(name, dtype, shape))
         return self.inputs[-1]
 
+    def numbers(self, count: int) -> list[Tensor]:
+        """Declare the input `numbers`, and return its entries."""
+        numbers = self.feed("numbers", np.float64, (count,))
+        return [take(numbers, i) for i in range(count)]
+
     def X(self, step: Tensor | int) -> Tensor | SparseBatch:
         where = take(self._lookup, step)
         if not self._form.sparse:
@@ -75,7 +81,7 @@ class Chunk:
             apply("Slice", [x, *bounds], {}, types=[(x.dtype, ("batch_entries",))])[0]
             for x in self._X
         )
-        return SparseBatch(values, rows, columns, self.n_rows)
+        return SparseBatch(values, rows, columns, self.n_rows, take(self._ends, step))
 
     def counter(self) -> Tensor:
         """Return 0, 1, ... for the steps, in float64."""

@@ -20,8 +20,8 @@ from skort._training.network_step import NetworkNumbers, penalise, penalty_value
 from skort._training.objective import predictions_and_gradients
 from skort._training.packing import Group
 from skort._training.rewrites import tuned
+from skort._training.sizing import training_threads
 from skort._training.source import BatchSource
-from skort._training.trainer import training_threads
 
 
 def gradient_model(
@@ -29,9 +29,7 @@ def gradient_model(
 ) -> onnx.ModelProto:
     """Return the graph of one chunk's share of the loss and of its flat gradient."""
     chunk = Chunk(network, form)
-    n_numbers = 1 + len(NetworkNumbers._fields)
-    numbers = chunk.feed("numbers", np.float64, (n_numbers,))
-    share, *rest = (take(numbers, i) for i in range(n_numbers))
+    share, *rest = chunk.numbers(1 + len(NetworkNumbers._fields))
     h = NetworkNumbers(*rest)
     group = _all_weights(network)
     joined = chunk.feed("weights", network.dtype, group.shape)

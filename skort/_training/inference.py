@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from skort._graph.cost import ENTRY_WORK, cost_of
+from skort._graph.cost import cost_of
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.tensor import ROWS, placeholder
@@ -21,9 +21,9 @@ from skort._runtime.threads import choose_threads
 from skort._training.compact import CompactBatch
 from skort._training.feeds import sparse_inputs
 from skort._training.rewrites import tuned
+from skort._training.sizing import CALL_WORK, row_work
 from skort._training.source import dense_rows, rows_per_chunk, sparse_rows, stays_sparse
 from skort._training.sparse import SparseBatch
-from skort._training.trainer import CALL_WORK
 
 #: Values made by one call. Few enough to stay in the CPU's cache.
 _CALL_VALUES = 1 << 18
@@ -81,8 +81,7 @@ class _Predictor:
         self.session = Session(model, 1, device, plan_memory=not sparse)
         self.names = [value.name for value in model.graph.input]
         self.max_rows = rows_per_call(network, sparse)
-        cost = cost_of(network)
-        self.work = cost.values * ENTRY_WORK if sparse else cost.work
+        self.work = row_work(network, sparse)
 
 
 _predictor = lru_cache(maxsize=CACHE_SIZE)(_Predictor)

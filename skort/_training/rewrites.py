@@ -147,6 +147,8 @@ def mask_in_one_node(node: Node) -> list[Tensor] | None:
         return None
     if x.dtype == np.float64:
         return [op("Sign", x)]
+    if x.dtype != np.float32:
+        return None
     # Sign is slow in float32. This slope takes every normal positive number to 1.
     return [op("HardSigmoid", x, alpha=float(np.finfo(np.float32).max), beta=0.0)]
 

@@ -17,7 +17,7 @@ CHUNK_BYTES = 4 << 20
 _DEVICE_BYTES = 2 << 30
 #: Denser matrices are multiplied faster after being made dense, a chunk at a time.
 _SPARSE_DENSITY = 0.02
-_BYTES_PER_ENTRY = 32
+_BYTES_PER_ENTRY = 12
 
 
 def cast(array: np.ndarray, dtype: np.dtype, name: str = "X") -> np.ndarray:
@@ -46,11 +46,11 @@ def dense_rows(X: Any, rows: np.ndarray | slice, dtype: np.dtype) -> np.ndarray:
 
 def sparse_rows(block: Any, batch_size: int, dtype: np.dtype) -> dict[str, np.ndarray]:
     """Return the entries of a CSR block, with rows numbered within their batch."""
-    rows = np.arange(block.shape[0], dtype=np.int64) % batch_size
+    rows = np.arange(block.shape[0], dtype=np.int32) % batch_size
     return {
         "X_values": cast(block.data, dtype),
         "X_rows": np.repeat(rows, np.diff(block.indptr)),
-        "X_columns": block.indices.astype(np.int64),
+        "X_columns": block.indices.astype(np.int32, copy=False),
     }
 
 
@@ -115,6 +115,8 @@ class BatchSource:
             feeds.update(sparse_rows(block, index.shape[1], self._dtype))
             starts = block.indptr[:: index.shape[1]].astype(np.int64)
             feeds["X_bounds"] = np.stack([starts[:-1], starts[1:]], axis=1)[..., None]
+            ends = block.indptr[1:].reshape(index.shape)
+            feeds["X_ends"] = (ends - starts[:-1, None]).astype(np.int32)
         else:
             feeds["X"] = dense_rows(self._X, index.ravel(), self._dtype)
             feeds["X_index"] = np.arange(index.size, dtype=np.int64).reshape(

@@ -9,26 +9,19 @@ from typing import Any, Protocol
 import numpy as np
 import onnx
 
-from skort._graph.cost import ENTRY_WORK, NODE_WORK, cost_of
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
-from skort._graph.shapes import take
 from skort._graph.tensor import Shape, Tensor, placeholder
 from skort._runtime.devices import CPU, Device, to_numpy
 from skort._runtime.session import CACHE_SIZE, Session
-from skort._runtime.threads import choose_threads
 from skort._training.feeds import Chunk, Form
 from skort._training.loop import State
 from skort._training.rewrites import tuned
+from skort._training.sizing import steps_per_call
 from skort._training.source import BatchSource
 
-#: A call cannot be interrupted, so it does about this much: a tenth of a second.
-CALL_WORK = 2e9
 #: Calls end at multiples of this step count, where tiny numbers are flushed.
 _PERIOD = 256
-#: The work in one step that pays for one more thread.
-_THREAD_WORK = 1e7
-_UPDATE_PASSES = 15
 
 #: Makes further feeds for a call from its first step, its steps, and the batch size.
 ExtraFeeds = Callable[[int, int, int], Mapping[str, np.ndarray]]
@@ -57,9 +50,7 @@ class Step(Hashable, Protocol):
 
 def training_model(step: Step) -> onnx.ModelProto:
     chunk = Chunk(step.network, step.form)
-    n_numbers = 2 + len(step.hyperparameters._fields)
-    numbers = chunk.feed("numbers", np.float64, (n_numbers,))
-    steps_done, rows_done, *h = (take(numbers, i) for i in range(n_numbers))
+    steps_done, rows_done, *h = chunk.numbers(2 + len(step.hyperparameters._fields))
     state = _placeholders(step)
     new, loss = step.graph(
         chunk, state, step.hyperparameters(*h), steps_done, rows_done
@@ -96,19 +87,6 @@ def _compile(
     return train, Session(_flush_model(step), 1, device), list(step.state_types())
 
 
-def step_work(network: Network, n_rows: int, sparse: bool) -> float:
-    """Estimate a forward pass, a backward pass and an update."""
-    cost = cost_of(network)
-    per_row = cost.values * ENTRY_WORK if sparse else cost.work
-    return 3 * n_rows * per_row + _UPDATE_PASSES * ENTRY_WORK * cost.n_parameters
-
-
-def training_threads(
-    requested: int | None, network: Network, n_rows: int, sparse: bool
-) -> int:
-    return choose_threads(requested, step_work(network, n_rows, sparse) / _THREAD_WORK)
-
-
 class Trainer:
     """Holds the state on the device, and advances it by a bounded call at a time."""
 
@@ -133,13 +111,9 @@ class Trainer:
         return {name: to_numpy(value) for name, value in self._state.items()}
 
     def pause(self) -> bool:
-        """Let go of the data. Return whether going on is as good as starting anew.
-
-        That needs `read` to have given the state's own memory, and a count of threads
-        that no new limit can forbid.
-        """
+        """Let go of the data. Return whether `read` gives the state's own memory."""
         del self._source
-        return self._train.device == CPU and self._train.n_threads == 1
+        return self._train.device == CPU
 
     def go_on(self, source: BatchSource) -> None:
         self._source, self._is_first_call = source, True
@@ -173,9 +147,8 @@ class Trainer:
         return total
 
     def _steps_per_call(self, n_rows: int) -> int:
-        work = step_work(self._network, n_rows, self._source.form.sparse)
-        work += 3 * NODE_WORK * cost_of(self._network).n_nodes
-        return max(1, min(int(CALL_WORK / work), self._source.max_rows // n_rows))
+        limit = steps_per_call(self._network, n_rows, self._source.form.sparse)
+        return max(1, min(limit, self._source.max_rows // n_rows))
 
     def _call(
         self, index: np.ndarray, h: Sequence[float], extra_feeds: ExtraFeeds | None

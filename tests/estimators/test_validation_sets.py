@@ -117,8 +117,9 @@ def test_bad_validation_sets_are_named(name):
     cases = [
         ({"y_val": None}, "y_val was not provided"),
         ({"X_val": None}, "X_val was not provided"),
-        ({"X_val": X_val[:, :3]}, "(?s)has 3 features.*X_val"),
-        ({"X_val": X_val * np.nan}, "(?s)contains NaN.*X_val"),
+        ({"X_val": X_val[:, :3]}, "^In X_val.*has 3 features"),
+        ({"X_val": X_val * np.nan}, "^In X_val.*contains NaN"),
+        ({"X_val": X_val[:1], "y_val": y_val[:1]}, "X_val needs two rows"),
         ({"y_val": y_val[1:]}, "inconsistent numbers of samples"),
         ({"sample_weight_val": np.zeros(31)}, "at least one non-zero"),
     ]
