@@ -15,6 +15,7 @@ from numpy.random import RandomState
 from skort._conversion.user_model.linking import append_link
 from skort._conversion.user_model.network import GraphNetwork
 from skort._conversion.user_model.reading import ModelSource
+from skort._conversion.user_model.trials import gives_probabilities
 from skort._estimators import constraints
 from skort._estimators import parameter_docs as docs
 from skort._estimators.fit_loop import FitCall
@@ -147,6 +148,19 @@ class ORTGraphRegressor(NetworkRegressor, BaseGraphEstimator):
             append_link(model, self._fitted_network, link, statistics)
         return self._with_metadata(model)
 
+    def _suited_to_task(
+        self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
+    ) -> GraphNetwork:
+        if self.loss == "poisson" and network.last_operator() == "Exp":
+            warnings.warn(
+                f"The model's output {network.output!r} comes from an Exp, but with "
+                "loss='poisson' it is read as a logarithm, so it will be exponentiated "
+                "twice. Export the model without that step, or cut it off with "
+                "onnx.utils.extract_model.",
+                stacklevel=2,
+            )
+        return network
+
 
 @docs.public_estimator(docs.NETWORK_CLASSIFIER | _PARAMETERS, docs.CLASSES | _FITTED)
 class ORTGraphClassifier(NetworkClassifier, BaseGraphEstimator):
@@ -231,13 +245,15 @@ class ORTGraphClassifier(NetworkClassifier, BaseGraphEstimator):
         self._check_fitted()
         return self._with_metadata(self._trained_model())
 
-    def _suited_to_task(self, network: GraphNetwork, call: FitCall) -> GraphNetwork:
-        if network.gives_probabilities():
+    def _suited_to_task(
+        self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
+    ) -> GraphNetwork:
+        if gives_probabilities(network, weights):
             warnings.warn(
-                f"The model's output {network.output!r} comes from a Softmax or a "
-                "Sigmoid, but it is read as logits, so the probabilities will be too "
-                "flat. Export the model without that step, or cut it off with "
-                "onnx.utils.extract_model.",
+                f"The model's output {network.output!r} stays between 0 and 1, as "
+                "after a Softmax or a Sigmoid, but it is read as logits, so the "
+                "probabilities will be too flat. Export the model without that step, "
+                "or cut it off with onnx.utils.extract_model.",
                 stacklevel=2,
             )
         return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from skort._graph.tensor import Tensor
 
 class BaseGraphEstimator(BaseNetworkEstimator):
     _weights_attribute = "weights_"
+    _transient = (*BaseNetworkEstimator._transient, "_fitted_network")
     #: The model decides the type, so this is no parameter.
     dtype = None
     #: The network, as plain Python values.
@@ -33,7 +35,7 @@ class BaseGraphEstimator(BaseNetworkEstimator):
     model: ModelSource
     trainable: Any
 
-    @property
+    @cached_property
     def _fitted_network(self) -> GraphNetwork:
         return GraphNetwork.from_builtins(**self._graph)
 
@@ -79,19 +81,23 @@ class BaseGraphEstimator(BaseNetworkEstimator):
             model, self.trainable, self.inputs, self.n_features_in_, names
         )
         check_model_size(network.n_parameters, network.dtype)
-        network = self._suited_to_task(network, call)
+        network = self._suited_to_task(network, weights, call)
         if network.n_outputs != call.n_outputs:
             raise ValueError(
                 f"The model's output {network.output!r} has {network.width} entries "
                 f"for each row, but {self._describe_targets(call)}."
             )
-        self._graph, self._graph_settings = network.to_builtins(), self._settings()
+        self._fitted_network = GraphNetwork.from_builtins(**network.to_builtins())
+        self._graph = self._fitted_network.to_builtins()
+        self._graph_settings = self._settings()
         self._set_weights(weights)
 
     def _settings(self) -> str:
         return repr((self.trainable, self.inputs))
 
-    def _suited_to_task(self, network: GraphNetwork, call: FitCall) -> GraphNetwork:
+    def _suited_to_task(
+        self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
+    ) -> GraphNetwork:
         return network
 
     def _describe_targets(self, call: FitCall) -> str:

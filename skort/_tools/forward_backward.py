@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -111,6 +111,7 @@ class ForwardBackward:
             The model's outputs.
         """
         self._last = None
+        _require_mapping(feeds, "feeds", self._inputs.keys() - self._defaults.keys())
         arrays = _checked(
             {**self._defaults, **self.weights, **feeds}, self._inputs, "input"
         )
@@ -137,6 +138,7 @@ class ForwardBackward:
         """
         if self._last is None:
             raise ValueError("Call forward before backward.")
+        _require_mapping(output_grads, "output_grads", self._seeds)
         kept, shapes = self._last
         given = _checked(output_grads, self._seeds, "float output")
         feeds = dict(kept)
@@ -150,6 +152,12 @@ class ForwardBackward:
             feeds[seed.name] = array
         return dict(zip(self._names[1], self._backward.run(feeds)))
 
+    def __getstate__(self) -> NoReturn:
+        raise TypeError(
+            "A ForwardBackward can't be pickled or copied, as it holds onnxruntime "
+            "sessions. Keep its `weights`, and assign them to a new one."
+        )
+
 
 def _kept_for_backward(
     inputs: Iterable[Tensor], outputs: Iterable[Tensor], gradients: Iterable[Tensor]
@@ -159,6 +167,14 @@ def _kept_for_backward(
     values = {*inputs, *(x for node in forward for x in node.outputs)}
     read = [x for n in nodes_of(gradients) if n not in forward for x in n.inputs]
     return [x for x in dict.fromkeys(read) if x is not None and x in values]
+
+
+def _require_mapping(values: Any, argument: str, names: Iterable[str]) -> None:
+    if not isinstance(values, Mapping):
+        raise TypeError(
+            f"{argument} must be a dict of arrays under the names {sorted(names)}. Got "
+            f"{type(values).__name__}."
+        )
 
 
 def _checked(

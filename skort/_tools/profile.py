@@ -83,7 +83,7 @@ def profile(
             f"{type(estimator).__name__}."
         )
     for part in ours:
-        part.set_params(max_iter=max_iter)
+        part.max_iter = max_iter  # a subclass's set_params may not know it
     with profiling() as events, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         twin.fit(X, y, **fit_params)

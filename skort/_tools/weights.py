@@ -43,6 +43,7 @@ def list_weights(model: ModelSource) -> list[WeightInfo]:
     -----
     Every float initializer with a path to an output trains by default, except scalars,
     running statistics, attention masks and settings such as an exponent or a bound.
+    Nor do the target statistics in skort's own exports.
 
     Examples
     --------

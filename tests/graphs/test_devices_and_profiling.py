@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -22,7 +23,7 @@ from small_fits import (
 )
 
 import skort
-from skort._runtime.gradient_builder import has_gradient_builder
+from skort._runtime.gradient_builder import _without_info_lines, has_gradient_builder
 from skort._tools import profile as profile_module
 
 BUILDER = "onnxruntime-training"
@@ -56,6 +57,22 @@ def test_trains_through_either_source_of_gradients(kind, tmp_path):
     assert graphs[0] != graphs[1]
     with pytest.raises(ValueError, match="only in float32"):
         fit(kind, gradients=BUILDER)
+
+
+@needs_builder
+def test_builder_prints_nothing(capfd):
+    skort.gradient(dense(), gradients=BUILDER)
+    est = skort.ORTMLPRegressor(hidden_layer_sizes=13, max_iter=1, gradients=BUILDER)
+    est.fit(np.float32(X), VALUES)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_other_messages_survive_the_silencing_of_the_builder(capfd):
+    with pytest.raises(KeyError), _without_info_lines():
+        os.write(2, b"noon [I:onnxruntime:Default] progress\nduring\n")
+        raise KeyError
+    os.write(2, b"after\n")
+    assert capfd.readouterr().err == "during\nafter\n"
 
 
 @needs_builder
@@ -167,6 +184,21 @@ def test_profile_leaves_a_frozen_part_as_it_was():
     init = fit("MLPRegressor", max_iter=2)
     skort.profile(make("MLPRegressor", init=FrozenEstimator(init)), X, VALUES)
     assert init.max_iter == 2
+
+
+def test_profile_takes_a_subclass_without_max_iter():
+    class Small(skort.ORTGraphRegressor):
+        def __init__(self):
+            super().__init__(dense(dtype=np.float64), batch_size=20)
+
+    one, two = (
+        {
+            row.operator: row.calls
+            for row in skort.profile(Small(), X, VALUES, max_iter=n)
+        }
+        for n in (1, 2)
+    )
+    assert two["Tanh"] - one["Tanh"] == len(X) // 20
 
 
 def test_profile_counts_the_nodes_of_every_step():

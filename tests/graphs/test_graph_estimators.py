@@ -1,6 +1,8 @@
 import copy
+import gc
 import pickle
 import pickletools
+import weakref
 
 import numpy as np
 import onnx
@@ -21,6 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skort
 from skort import ORTGraphClassifier, ORTGraphRegressor
+from skort._conversion.user_model.network import GraphNetwork
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = np.exp(X[:, :2] / 2)
@@ -273,3 +276,74 @@ def test_model_that_gives_probabilities_gets_a_warning(reference, labels):
     model = to_onnx(reference.fit(X, labels), np.float32(X[:1]), target_opset=18)
     with pytest.warns(UserWarning, match="read as logits"):
         ORTGraphClassifier(model, max_iter=1).fit(X, labels)
+
+
+@pytest.mark.parametrize(
+    ("source", "labels"),
+    [
+        (skort.ORTMLPClassifier(4), LABELS == "a"),
+        (skort.ORTMLPClassifier(4), (Y > 1) + 0),
+        (skort.ORTSGDClassifier(loss="log_loss"), LABELS == "a"),
+        (skort.ORTSGDClassifier(loss="log_loss"), LABELS),
+    ],
+)
+def test_own_export_of_probabilities_gets_a_warning(source, labels):
+    model = source.set_params(max_iter=1, random_state=0).fit(X, labels).to_onnx()
+    with pytest.warns(UserWarning, match="read as logits"):
+        ORTGraphClassifier(model, max_iter=1).fit(X, labels)
+
+
+@pytest.mark.filterwarnings("error:.*read as logits")
+def test_logits_that_start_between_0_and_1_get_no_warning():
+    model = parse(
+        "f (double[N, 3] x) => (double[N] y) { y = MatMul(x, w) }", w=np.full(3, 0.3)
+    )
+    est = ORTGraphClassifier(model, solver="lbfgs").fit(X, X[:, 0] > 0)
+    assert est.score(X, X[:, 0] > 0) == 1
+
+
+@pytest.mark.filterwarnings("error:.*exponentiated twice")
+def test_poisson_model_that_ends_in_exp_gets_a_warning():
+    first = regressor(loss="poisson").fit(X, y)
+    regressor(first.to_onnx()).fit(X, y)
+    mlp = skort.ORTMLPRegressor(hidden_layer_sizes=4, loss="poisson", max_iter=1)
+    for source in (first, mlp.fit(X, y)):
+        with pytest.warns(UserWarning, match="exponentiated twice"):
+            regressor(source.to_onnx(), loss="poisson").fit(X, y)
+
+
+def test_target_statistics_of_an_export_do_not_train():
+    mlp = skort.ORTMLPRegressor(hidden_layer_sizes=4, scale_target=True, max_iter=1)
+    mlp.fit(X, y)
+    for model in (mlp.to_onnx(), skort.to_onnx(mlp, X)):
+        assert len(regressor(model).fit(X, y).weights_) == 4
+
+
+def test_loaded_estimator_does_not_compare_models_to_predict(monkeypatch):
+    est = regressor().fit(X, y)
+    expected = est.predict(X)
+    loaded = pickle.loads(pickle.dumps(est))
+    assert loaded._fitted_network is est._fitted_network
+    monkeypatch.delattr(GraphNetwork, "from_builtins")
+    assert_array_equal(loaded.predict(X), expected)
+
+
+def test_network_is_freed_with_its_last_user():
+    state = regressor().fit(X, y)._graph
+    network = weakref.ref(GraphNetwork.from_builtins(**{**state, "width": 99}))
+    gc.collect()
+    assert network() is None
+
+
+def test_float64_swish_is_not_fused_into_a_float32_operator():
+    model = parse(
+        """f (double[N, 3] x) => (double[N] y) {
+            z = MatMul(x, w)
+            gate = Sigmoid(z)
+            y = Mul(z, gate)
+        }""",
+        w=np.ones(3),
+    )
+    est = regressor(model).fit(X, y)
+    z = X @ est.weights_["w"]
+    assert_allclose(est.predict(X), z / (1 + np.exp(-z)))

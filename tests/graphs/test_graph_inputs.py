@@ -99,6 +99,40 @@ def test_indices_cast_and_shifted_inside_the_model_are_checked():
         est.predict([[0, 2]])
 
 
+@pytest.mark.parametrize("value", [2**53 + 1, -(2**53) - 1, 2**62])
+def test_integer_that_float64_would_round_is_refused(value):
+    model = parse(
+        """f (int64[N] key) => (double[N] y) <int64 two = {2}> {
+            parity = Mod(key, two)
+            number = Cast <to = 11> (parity)
+            y = Mul(number, w)
+        }""",
+        w=np.ones(1),
+    )
+    est = ORTGraphRegressor(model, max_iter=1).fit([[0], [1]], [0, 1])
+    assert_array_equal(est.predict(np.array([[2**53 - 1]])), est.weights_["w"])
+    for bad in ([[value]], np.array([[value]]), pd.DataFrame([[value]])):
+        with pytest.raises(ValueError, match=f"'key'.* to {2**53 - 1} from column 0"):
+            est.predict(bad)
+        with pytest.raises(ValueError, match="'key'"):
+            est.partial_fit(bad, [0])
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_rows_that_influence_each_other_get_a_warning(start):
+    model = parse(
+        """f (float[N, 6] x) => (float[N] y) {
+            h = MatMul(x, w)
+            mean = ReduceMean(h)
+            y = Sub(h, mean)
+        }""",
+        w=np.full(6, start, np.float32),
+    )
+    with pytest.warns(UserWarning, match="depends on the other rows"):
+        ORTGraphRegressor(model, max_iter=1).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error:.*depends on the other rows")
 def test_fixed_batch_is_freed():
     reference = torch_reference("residual")
     fixed, free = (

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -218,3 +220,9 @@ def test_forward_backward_errors():
     passes.forward({"x": X})
     with pytest.raises(ValueError, match=r"that output's shape \(5,\)"):
         passes.backward({"y": Y[:1]})
+    with pytest.raises(TypeError, match=r"output_grads must be a dict.*\['y'\]"):
+        passes.backward(Y)
+    with pytest.raises(TypeError, match=r"feeds must be a dict.*\['x'\]. Got ndarray"):
+        passes.forward(X)
+    with pytest.raises(TypeError, match="Keep its `weights`"):
+        pickle.dumps(passes)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,11 @@ from skort._conversion.user_model.columns import assign_columns
 from skort._conversion.user_model.model import UserModel
 from skort._conversion.user_model.network import GraphNetwork
 from skort._conversion.user_model.reading import ModelSource
-from skort._graph.serialize import to_model
-from skort._runtime.session import CACHE_SIZE, Session
+from skort._conversion.user_model.trials import (
+    are_same_rows,
+    rows_are_independent,
+    trial_of,
+)
 
 _TRIAL_ROWS = 3
 
@@ -55,7 +58,16 @@ def adapt(
         structure.SerializeToString(), tuple(names), feeds, output, n_features, width=1
     )
     values = [value.astype(network.dtype) for value in values]
-    return replace(network, width=_width(network, values, fixed_batch)), values
+    width = _width(network, values, fixed_batch)
+    if not rows_are_independent(network, values):
+        warnings.warn(
+            f"The model's output {output!r} for a row depends on the other rows of its "
+            "batch, or is random. Training and predictions will change with how the "
+            "rows are split into batches. Remove what acts along the batch axis, or "
+            "export the model in eval mode.",
+            stacklevel=2,
+        )
+    return replace(network, width=width), values
 
 
 def _without_weights(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
@@ -92,18 +104,16 @@ def _width(
 ) -> int:
     """Run the model on two numbers of rows, and return its output's entries per row."""
     n_rows = fixed_batch or _TRIAL_ROWS
-    data, weights = network.placeholders()
-    feeds = {x.name: value for x, value in zip(weights, values)}
     try:
-        session, X = _trial_session(network), network.trial_rows(n_rows + 2)
-        few = session.run({data.name: X[2:], **feeds})[0]
+        run, X = trial_of(network), network.trial_rows(n_rows + 2)
+        few = run(X[2:], values)
     except ValueError as error:
         raise ValueError(
             f"The model failed a trial on rows of {network.n_features} features, as X "
             f"has. {error}"
         ) from None
     try:
-        many = session.run({data.name: X, **feeds})[0]
+        many = run(X, values)
     except ValueError as error:
         raise _fixed_batch_error(n_rows) from error
 
@@ -112,9 +122,7 @@ def _width(
         if fixed_batch is None and few.shape[:1] == (n_rows,):
             return width
         # skl2onnx gives several outputs as one long column, which also passes this.
-        again = many.ravel()[2 * width :]
-        scale = np.abs(few[np.isfinite(few)]).max(initial=0)
-        if np.allclose(few.ravel(), again, rtol=0, atol=1e-4 * scale, equal_nan=True):
+        if are_same_rows(few, many.ravel()[2 * width :]):
             return width
     if fixed_batch is not None:
         raise _fixed_batch_error(fixed_batch)
@@ -122,12 +130,6 @@ def _width(
         f"The model's output {network.output!r} must have a row for each row of X, but "
         f"its shapes for {n_rows} and {len(X)} rows are {few.shape} and {many.shape}."
     )
-
-
-@lru_cache(maxsize=CACHE_SIZE)
-def _trial_session(network: GraphNetwork) -> Session:
-    X, weights = network.placeholders()
-    return Session(to_model([X, *weights], {"y": network.model_output(X, weights)}))
 
 
 def _fixed_batch_error(size: int) -> ValueError:

@@ -18,6 +18,8 @@ _REARRANGE = {
     *("Squeeze", "Tile", "Transpose", "Unsqueeze"),
 }
 _ROWS_PER_CHECK = 1 << 14
+#: `X` is fed as float64, in which any larger integer may be a rounded one.
+_MAX_EXACT = 2**53 - 1
 
 
 class IntegerColumns:
@@ -30,8 +32,8 @@ class IntegerColumns:
         for feed in feeds:
             if np.dtype(feed.dtype).kind in "iu":
                 limits = np.iinfo(feed.dtype)
-                np.maximum.at(low, list(feed.columns), limits.min)
-                np.minimum.at(high, list(feed.columns), limits.max)
+                np.maximum.at(low, list(feed.columns), max(limits.min, -_MAX_EXACT))
+                np.minimum.at(high, list(feed.columns), min(limits.max, _MAX_EXACT))
                 self._inputs.update(dict.fromkeys(feed.columns, feed.name))
         for columns, offsets, size in _lookups(X, output):
             np.maximum.at(low, columns, np.maximum(-offsets, 0))

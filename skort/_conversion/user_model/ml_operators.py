@@ -138,5 +138,3 @@ _FORMULAS: dict[str, Callable[..., list[Tensor]]] = {
     # A list of dictionaries has no gradient, so its matrix is the output instead.
     "ZipMap": lambda x, _, **labels: [x],
 }
-#: The ai.onnx.ml operators that can be differentiated.
-ML_OPERATORS = tuple(_FORMULAS)

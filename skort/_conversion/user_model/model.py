@@ -23,6 +23,8 @@ from skort._graph.tensor import Tensor, constant, placeholder, type_from_proto
 #: Attention masks hold minus infinity, or the most negative float.
 _MASK_VALUE = 1e30
 _NAMES_SHOWN = 20
+#: The initializers with which skort's own exports undo `scale_target`.
+_TARGET_STATISTICS = ("target_scale", "target_mean")
 
 
 class UserModel:
@@ -83,6 +85,8 @@ class UserModel:
     def default_weights(self, outputs: Sequence[str]) -> list[str]:
         """Return the initializers that train unless others are named."""
         uses, reaching = uses_of_initializers(self.proto.graph), self._reaching(outputs)
+        if any(entry.key == "skort_version" for entry in self.proto.metadata_props):
+            reaching = reaching.difference(_TARGET_STATISTICS)
         return [
             name
             for name, array in self.initializers.items()

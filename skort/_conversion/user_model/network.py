@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnx
@@ -17,13 +18,10 @@ from skort._conversion.user_model.indices import IntegerColumns
 from skort._graph.inline import inline
 from skort._graph.network import Network, Weight
 from skort._graph.tensor import ROWS, Tensor, op, placeholder, type_from_proto
-from skort._runtime.session import CACHE_SIZE
 
-#: What converters put after probabilities, and the input that they arrive at.
-_AFTER_PROBABILITIES = {
-    **dict.fromkeys(["Cast", "Div", "Flatten", "Identity", "Reshape", "Squeeze"], 0),
-    "Concat": -1,
-}
+#: Operators that only change the shape or the type of a result.
+_REPACKAGING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_in_use: WeakValueDictionary[Any, GraphNetwork] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,9 +58,16 @@ class GraphNetwork(Network):
         return {**state, "feeds": tuple(map(tuple, self.feeds))}
 
     @staticmethod
-    @lru_cache(maxsize=CACHE_SIZE)
     def from_builtins(feeds: tuple[Any, ...], **others: Any) -> GraphNetwork:
-        return GraphNetwork(feeds=tuple(Feed(*feed) for feed in feeds), **others)
+        """Return the equal network that is in use, if there is one.
+
+        The caches of sessions then find it by identity, without comparing models.
+        """
+        key = feeds, frozenset(others.items())
+        if (network := _in_use.get(key)) is None:
+            network = GraphNetwork(feeds=tuple(Feed(*x) for x in feeds), **others)
+            _in_use[key] = network
+        return network
 
     @cached_property
     def weights(self) -> Sequence[Weight]:
@@ -97,22 +102,22 @@ class GraphNetwork(Network):
             placeholder(f"weight/{w.name}", self.dtype, w.shape) for w in self.weights
         ]
 
-    def gives_probabilities(self) -> bool:
-        """Return whether the output is that of a Softmax or a Sigmoid."""
+    def last_operator(self) -> str | None:
+        """Return the operator that computes the output's values."""
         makers = {x: node for node in self._parse().graph.node for x in node.output}
         node = makers.get(self.output)
-        while node is not None and node.op_type in _AFTER_PROBABILITIES:
-            node = makers.get(node.input[_AFTER_PROBABILITIES[node.op_type]])
-        return node is not None and node.op_type in ("Sigmoid", "Softmax")
+        while node is not None and node.op_type in _REPACKAGING:
+            node = makers.get(node.input[0])
+        return None if node is None else node.op_type
 
     def check_rows(self, X: Any) -> None:
         """Refuse values that can't be the integers or indices that the model takes."""
-        _integer_columns(self).check(X)
+        self._integers.check(X)
 
     def trial_rows(self, n_rows: int) -> np.ndarray:
         """Return arbitrary rows that the model accepts."""
         X = np.random.default_rng(0).uniform(0.1, 0.9, (n_rows, self.n_features))
-        return _integer_columns(self).made_valid(X).astype(self.input_dtype)
+        return self._integers.made_valid(X).astype(self.input_dtype)
 
     def with_weights(self, values: Sequence[np.ndarray]) -> onnx.ModelProto:
         """Return the user's model with these values in its trainable initializers."""
@@ -123,11 +128,15 @@ class GraphNetwork(Network):
             model.graph.initializer.append(numpy_helper.from_array(array, name))
         return model
 
+    @cached_property
+    def _integers(self) -> IntegerColumns:
+        return _integer_columns(self)
+
     def _parse(self) -> onnx.ModelProto:
         return onnx.load_model_from_string(self.model)
 
 
-@lru_cache(maxsize=CACHE_SIZE)
+@lru_cache(maxsize=2)  # for the fit of a clone; each entry keeps a whole model alive
 def _integer_columns(network: GraphNetwork) -> IntegerColumns:
     X, weights = network.placeholders()
     return IntegerColumns(X, network.model_output(X, weights), network.feeds)
