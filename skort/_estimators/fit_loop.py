@@ -174,8 +174,8 @@ def seeded(random_state: Any) -> Iterator[np.random.RandomState]:
     _spare_generators.append(generator)
 
 
-def check_validation_weight(samples: Samples) -> None:
-    if samples.weight is not None and not samples.weight.any():
+def check_validation_weight(weight: np.ndarray | None) -> None:
+    if weight is not None and not weight.any():
         raise ValueError(
             "The sample weights for validation set are all zero, consider using a "
             "different random state."

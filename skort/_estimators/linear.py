@@ -12,7 +12,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.utils.validation import _check_sample_weight
 
 from skort._conversion.layers import Linear
 from skort._conversion.sklearn_sgd import dense_coef, sgd_to_sklearn
@@ -108,6 +107,9 @@ class BaseLinear(BaseORTEstimator):
         self : object
             The fitted estimator.
         """
+        if self.early_stopping and X_val is None and sample_weight is not None:
+            # For weights that are all zero, this error comes first in scikit-learn.
+            check_validation_weight(np.asarray(sample_weight))
         self._fit(
             X,
             y,
@@ -198,13 +200,6 @@ class BaseLinear(BaseORTEstimator):
                 FutureWarning,
                 stacklevel=2,
             )
-
-    def _samples(self, X: Any, y: np.ndarray, sample_weight: Any) -> Samples:
-        if self.early_stopping and sample_weight is not None:
-            # For weights that are all zero, this error comes first in scikit-learn.
-            weight = _check_sample_weight(sample_weight, X, allow_all_zero_weights=True)
-            check_validation_weight(Samples(X, y, weight))
-        return super()._samples(X, y, sample_weight)
 
     @property
     def _passive_aggressive(self) -> str | None:

@@ -95,7 +95,7 @@ class LinearRun(EpochRun):
             train, held_out = next(splitter.split(data.y))
         self._order = np.sort(train).astype(np.int64, copy=False)
         self._validation = data.subset(np.sort(held_out))
-        check_validation_weight(self._validation)
+        check_validation_weight(self._validation.weight)
 
     def _make_numbers(self, sparse: bool) -> LinearNumbers:
         est = self.estimator

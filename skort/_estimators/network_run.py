@@ -119,7 +119,7 @@ class NetworkRun(EpochRun):
             else:
                 self._order, held_out = stratified_split(strata, fraction, generator)
             self._validation = call.data.subset(held_out)
-            check_validation_weight(self._validation)
+            check_validation_weight(self._validation.weight)
             if len(held_out) < 2:
                 raise ValueError(
                     "The validation set is too small. Increase 'validation_fraction' "

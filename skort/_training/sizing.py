@@ -9,7 +9,7 @@ from skort._runtime.threads import choose_threads
 #: A call cannot be interrupted, so it does about this much: a tenth of a second.
 CALL_WORK = 2e9
 #: The work in one step that pays for one more thread.
-_THREAD_WORK = 1e7
+_THREAD_WORK = 8e6
 _UPDATE_PASSES = 15
 
 
