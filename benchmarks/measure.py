@@ -60,7 +60,7 @@ class Figure(NamedTuple):
             target, met = f"≥ {self.at_least:g}", _verdict(self.value >= self.at_least)
         if self.at_most is not None:
             target, met = f"≤ {self.at_most:.4g}", _verdict(self.value <= self.at_most)
-        digits = 0 if self.unit == "MB" else 2
+        digits = 2 if self.unit == "x" else 0
         return [
             self.name,
             f"{self.value:.{digits}f} {self.unit}",
