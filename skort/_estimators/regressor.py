@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import config_context
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
@@ -63,5 +62,10 @@ def validation_r2(
 ) -> float:
     if not np.isfinite(predicted).all():
         return np.nan
-    with config_context(skip_parameter_validation=True, assume_finite=True):
+    # r2_score's checks take longer than a small epoch, so it gets only the edge cases.
+    y = y.astype(np.float64, copy=False)
+    mean = np.average(y, axis=0, weights=weight)
+    error, spread = (np.average((y - x) ** 2, 0, weight) for x in (predicted, mean))
+    if len(y) < 2 or not spread.all():
         return float(r2_score(y, predicted, sample_weight=weight))
+    return float(np.mean(1 - error / spread))

@@ -158,3 +158,11 @@ def test_the_stratified_split_is_scikit_learns(sizes, fraction):
         for found, rows in zip(stratified_split(codes, fraction, ours), expected):
             assert_array_equal(found, rows, strict=True)
         assert ours.rand() == theirs.rand()
+
+
+@pytest.mark.parametrize("name", ["ORTMLPRegressor", "ORTSGDRegressor"])
+def test_constant_validation_targets_score_as_in_scikit_learn(name):
+    X, y, X_val, y_val = sets(name)
+    y_val = np.ones_like(y_val)
+    model = make(name, early_stopping=True).fit(X, y, X_val=X_val, y_val=y_val)
+    assert set(model.validation_scores_) == {model.score(X_val, y_val)} == {0.0}
