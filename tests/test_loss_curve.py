@@ -24,6 +24,7 @@ X, y = make_classification(80, 5, random_state=0)
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    pyplot.close("all")  # an example in the manual may have left one
     yield
     pyplot.close("all")
 
