@@ -27,6 +27,7 @@ from every_estimator import NAMES, answers, data, make, weights
 from threadpoolctl import threadpool_limits
 
 import skort
+from skort._training.trainer import Trainer
 
 TIMEOUT = 300
 SCENARIOS = []
@@ -97,6 +98,35 @@ def fork_after_two_threads():
     return {"before": work(), "child": in_a_fork(child), "after": work()}
 
 
+def interrupted_fit(model, X, y, after_rows):
+    """Fit, and have another thread press Ctrl-C once so many rows are learnt."""
+    ready, sent, call = threading.Event(), [], Trainer._call
+
+    def watched(trainer, *args):
+        if trainer.rows_done >= after_rows:
+            ready.set()
+        return call(trainer, *args)
+
+    def interrupt():
+        ready.wait()
+        sent.append(time.process_time())
+        signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt, daemon=True).start()
+    with (
+        patch.object(Trainer, "_call", watched),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        model.fit(X, y)
+    return {
+        "cpu seconds": time.process_time() - sent[0],
+        "warnings": [str(warning.message) for warning in caught],
+        "epochs": model.n_iter_,
+        "score": model.score(X[:1000], y[:1000]),
+    }
+
+
 @scenario
 def ctrl_c():
     results = {}
@@ -105,28 +135,8 @@ def ctrl_c():
     cases["wide"] = (NAMES[0], {**wide, "learning_rate_init": 0.002})
     for case, (name, params) in cases.items():
         X, y = (np.resize(x, (1_000_000, *x.shape[1:])) for x in data(name, 1000))
-        make(name, **params).fit(X[:200], y[:200])  # builds the session
         model = make(name, max_iter=1000, **params)
-        sent = []
-
-        def interrupt(sent=sent, model=model):
-            while not hasattr(model, "loss_curve_"):
-                time.sleep(0.005)
-            start = time.process_time()
-            while time.process_time() < start + 0.15:
-                time.sleep(0.005)
-            sent.append(time.process_time())
-            signal.raise_signal(signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Thread(target=interrupt, daemon=True).start()
-        with warnings.catch_warnings(record=True) as caught:
-            model.fit(X, y)
-        results[case] = {
-            "cpu seconds": time.process_time() - sent[0],
-            "warnings": [str(warning.message) for warning in caught],
-            "score": model.score(X[:1000], y[:1000]),
-        }
+        results[case] = interrupted_fit(model, X, y, after_rows=5000)
     return results
 
 

@@ -55,7 +55,8 @@ def test_ctrl_c_ends_a_long_epoch_and_keeps_its_progress(name, result):
     found = result("ctrl_c")[name]
     assert found["warnings"] == ["Training interrupted by user."]
     assert found["cpu seconds"] < 1
-    assert name == "wide" or found["score"] > 0.5  # that one has had few steps
+    assert found["epochs"] == 0
+    assert found["score"] > 0.5
 
 
 @every
