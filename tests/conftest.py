@@ -1,5 +1,23 @@
 import os
 
+import numpy as np
+import pytest
+
 # Before anything imports onnxruntime, in this process or in its children.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+
+# `random_state=None` draws from numpy's global generator, as many of scikit-learn's own
+# tests do. It is seeded for the modules' data, for fixtures and for each test, so that
+# no result depends on chance or on which tests ran before.
+np.random.seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    np.random.seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    np.random.seed(0)

@@ -160,7 +160,8 @@ def large_predictions():
     # Converted whole, X would take 160 MB, and a hidden layer 320 MB.
     X = np.asfortranarray(np.resize(data(NAMES[0])[0].astype("f4"), (5_000_000, 4)))
     for name in NAMES:
-        model = make(name, n_hidden=8).fit(*data(name))
+        # Each thread holds a chunk, so their number must not follow the machine's.
+        model = make(name, n_hidden=8).fit(*data(name)).set_params(n_threads=2)
         model.predict(X[:100_000])
         results[name] = measured(partial(model.predict, X))
     return results

@@ -250,7 +250,8 @@ def test_in_a_parallel_search(task):
     assert_same_model(*(search.best_estimator_[-1] for search in searches), X)
 
 
-def test_the_workers_of_a_search_share_the_cores():
+def test_the_workers_of_a_search_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # joblib would hand it on
     search = GridSearchCV(
         ORTMLPRegressor(max_iter=1),
         {"alpha": [0.1]},

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from every_estimator import NAMES, answers, data, make, partial_fit, rate_name, weights
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from mlp_twins import TASKS, assert_same_model, make_data, make_weights, twins
 from numpy.testing import assert_array_equal
@@ -52,6 +53,14 @@ PARAMETERS = st.fixed_dictionaries(
         "random_state": st.integers(0, 2**32 - 1),
     }
 )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def same_draws_whatever_is_imported():
+    """Even when derandomised, Hypothesis draws literals from the imported source."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "is_local_module_file", lambda _: False, raising=False)
+        yield
 
 
 @SEEDED

@@ -19,10 +19,14 @@ from every_estimator import (
 )
 from sklearn import clone
 
+from skort._training import full_batch, trainer
+
 
 @pytest.fixture
 def built(monkeypatch):
     """The thread count of each session that is built during the test."""
+    for module in (trainer, full_batch):
+        module._compile.cache_clear()  # of what earlier tests built
     counts = []
     build = onnxruntime.InferenceSession.__init__
 
