@@ -54,12 +54,10 @@ def backward(
 
 def influences(outputs: Sequence[Tensor]) -> set[Tensor]:
     """Return the tensors of which a small change can change `outputs`."""
-    reached = {x for x in outputs if x.dtype.kind == "f"}
+    reached = {x for x in outputs if _is_float(x)}
     for node in reversed(nodes_of(outputs)):
         if node.op_type not in FLAT and not reached.isdisjoint(node.outputs):
-            reached.update(
-                x for x in node.inputs if x is not None and x.dtype.kind == "f"
-            )
+            reached.update(x for x in node.inputs if x is not None and _is_float(x))
     return reached
 
 
@@ -68,8 +66,12 @@ def _varying(sources: Iterable[Tensor], nodes: Iterable[Node]) -> set[Tensor]:
     reached = set(sources)
     for node in nodes:
         if node.op_type not in FLAT and not reached.isdisjoint(node.inputs):
-            reached.update(x for x in node.outputs if x.dtype.kind == "f")
+            reached.update(x for x in node.outputs if _is_float(x))
     return reached
+
+
+def _is_float(x: Tensor) -> bool:
+    return x.dtype.kind == "f" or x.dtype.name == "bfloat16"
 
 
 def check_source(gradients: str) -> None:

@@ -9,12 +9,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from skort._autodiff.axes import with_shape
+from skort._autodiff.broadcast import unbroadcast
 from skort._autodiff.table import Gradients, text
 from skort._graph.inline import inline
 from skort._graph.serialize import to_model
 from skort._graph.shapes import broadcast_like
 from skort._graph.tensor import Node, Tensor, apply, placeholder
 from skort._runtime.gradient_builder import build_gradients
+
+_BROADCASTING = ("Add", "Expand", "Gemm", "MatMul", "Mul", "Sub")
 
 
 def _any_use(*inputs: Any, **attrs: Any) -> bool:
@@ -37,7 +41,7 @@ TESTED: dict[str, Callable[..., bool]] = {
         [
             *("Abs", "Add", "Cast", "Concat", "Cos", "Div", "Erf", "Exp", "Expand"),
             *("Flatten", "Gather", "GatherElements", "GlobalAveragePool", "Identity"),
-            *("LeakyRelu", "Log", "LogSoftmax", "Mul", "Neg", "Reciprocal"),
+            *("Log", "LogSoftmax", "Mul", "Neg", "Reciprocal"),
             *("ReduceMean", "ReduceSum", "Relu", "Reshape", "Sigmoid", "Sin"),
             *("Softmax", "Split", "Sqrt", "Squeeze", "Sub", "Tanh", "Tile"),
             *("Transpose", "Trilu", "Unsqueeze"),
@@ -48,6 +52,7 @@ TESTED: dict[str, Callable[..., bool]] = {
     "Gelu": lambda x, approximate="none": text(approximate) == "none",
     "Gemm": lambda a, b, c=None, **attrs: c is None or c.ndim > 0,
     "LayerNormalization": lambda x, scale, bias=None, **attrs: bias is not None,
+    "LeakyRelu": lambda x, alpha=0.01: alpha >= 0,
     "MatMul": lambda a, b: min(a.ndim, b.ndim) > 1,
     "Pow": lambda x, power: _is_float_constant(power) and power.ndim == 0,
     "ScatterND": lambda *_, reduction="none": text(reduction) == "none",
@@ -90,7 +95,21 @@ def by_builder(node: Node, incoming: Gradients, varying: Set[Tensor]) -> Gradien
         given[f"{name}_grad"] = broadcast_like(0, y) if g is None else g
     _declare_private_operators(model.graph)
     results = inline(model, given)
-    return [results.get(f"{name}_grad") for name in names]
+    found = [results.get(f"{name}_grad") for name in names]
+    if node.op_type in _BROADCASTING:
+        return [_summed(g, x, node.outputs[0]) for g, x in zip(found, node.inputs)]
+    return found
+
+
+def _summed(g: Tensor | None, x: Tensor | None, out: Tensor) -> Tensor | None:
+    """Sum `g` along the symbolic axes of `x`, which the builder takes not to be 1."""
+    if g is None or x is None or x.known_shape is None or out.known_shape is None:
+        return g
+    if all(
+        isinstance(n, int) or n == m for n, m in zip(x.shape[::-1], out.shape[::-1])
+    ):
+        return g
+    return unbroadcast(with_shape(g, [None] * x.ndim), x)
 
 
 def _model_of(

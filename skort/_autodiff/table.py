@@ -26,6 +26,7 @@ RULES: dict[str, Rule] = {}
 FLAT = frozenset(
     {
         "Ceil",
+        "EyeLike",
         "Floor",
         "Hardmax",
         "RandomNormalLike",

@@ -4,6 +4,7 @@ from finite_differences import Function, check_gradients
 from numpy.testing import assert_allclose
 from rule_cases import CASES, Case, x
 
+from skort._autodiff.axes import with_shape
 from skort._autodiff.builder import TESTED, builder_refusal
 from skort._autodiff.table import RULES
 from skort._graph.tensor import apply, op, placeholder
@@ -45,6 +46,26 @@ def test_sources_agree(case, static):
 
 
 @needs_builder
+@pytest.mark.parametrize(
+    "case",
+    [
+        *(Case(name, x(1, 3), x(2, 3)) for name in ("Add", "Sub", "Mul", "Div")),
+        Case("Expand", x(1, 3), [2, 3]),
+        Case("Gemm", x(2, 3), x(3, 4), x(1)),
+        Case("MatMul", x(1, 2, 3), x(2, 3, 2)),
+    ],
+    ids=repr,
+)
+def test_builder_sums_over_a_named_size_that_is_one(case):
+    def function(*tensors):
+        shapes = [["N" if n == 1 else n for n in a.shape] for a in arrays]
+        return case(*map(with_shape, tensors, shapes))
+
+    arrays = case.arrays(np.float32)
+    check_gradients(function, *arrays, static=False, source=BUILDER)
+
+
+@needs_builder
 def test_sources_agree_on_a_large_gather_on_two_threads():
     index = np.random.default_rng(0).integers(50, size=(2000, 20))
     traced = Function(lambda v: op("Gather", v, index), [np.zeros((50, 8), np.float32)])
@@ -72,6 +93,7 @@ def test_auto_turns_to_the_builder_for_what_the_table_lacks(case):
             "that operator",
         ),
         (Case("Gelu", x(3), approximate="tanh"), np.float32, "inputs or attributes"),
+        (Case("LeakyRelu", x(3), alpha=-0.5), np.float32, "inputs or attributes"),
         (Case("Relu", x(3)), np.float64, "only in float32"),
     ],
 )
@@ -93,6 +115,17 @@ def test_error_names_the_build_to_install(source):
     [
         (Case("Det", x(2, 2)), "Det"),
         (Case("Einsum", x(2, 2), equation="ii->i"), "Einsum with a subscript repeated"),
+        (
+            Case("Conv", x(1, 1, 8), x(1, 1, 1), auto_pad="SAME_UPPER", strides=[4]),
+            "Conv with auto_pad and strides",
+        ),
+        *(
+            (
+                Case(name, x(1, 1, 8), kernel_shape=[2], dilations=[2], auto_pad=mode),
+                f"{name} with auto_pad and dilations",
+            )
+            for name, mode in [("AveragePool", "SAME_UPPER"), ("MaxPool", "SAME_LOWER")]
+        ),
     ],
 )
 def test_error_names_the_missing_operator_and_the_remedy(case, operator):

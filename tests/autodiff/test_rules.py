@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from finite_differences import Function, check_gradients
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto
 from rule_cases import CASES, Case, x
 
 from skort._autodiff.axes import with_shape
 from skort._autodiff.backward import backward
 from skort._autodiff.table import RULES
 from skort._graph.lowering import _FORMULAS
-from skort._graph.tensor import ROWS, op, placeholder
+from skort._graph.tensor import ROWS, apply, op, placeholder
 from skort._graph.walk import nodes_of
 
 
@@ -80,6 +81,9 @@ def test_float64_formula_matches_the_float32_kernel(case):
         (lambda v: v**0, 0),
         (lambda v: v**1, 1),
         (lambda v: v ** (v + 2), 0),
+        (lambda v: v**0.5, 0),
+        (lambda v: v ** (v + 0.5), 0),
+        (lambda v: op("Sqrt", v), 0),
         (lambda v: op("ReduceL2", v), 0),
         (lambda v: op("Sign", v), 0),
     ],
@@ -87,6 +91,43 @@ def test_float64_formula_matches_the_float32_kernel(case):
 def test_gradient_at_zero(function, slope):
     traced = Function(function, [np.zeros(1)])
     assert_array_equal(traced.gradients()[0], slope * traced.seed)
+
+
+@pytest.mark.parametrize("root", [lambda v: op("Sqrt", v), lambda v: v**0.3])
+def test_root_of_entries_that_stay_zero(root):
+    check_gradients(lambda w: root(w * np.arange(3.0)), np.array([2.0]))
+    check_gradients(lambda v: root(op("Relu", v)), np.array([-1.0, 2.0]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "other"), [(4, ()), (4, (1,)), (4, (2, 1)), (1, (3,)), (1, (1, 1))]
+)
+def test_broadcasting_of_an_unknown_rank(rows, other):
+    def function(column, w):
+        squeezed = apply("Squeeze", [column], {}, types=[(column.dtype, None)])[0]
+        return squeezed * w
+
+    rng = np.random.default_rng(0)
+    check_gradients(function, rng.normal(size=(rows, 1)), rng.normal(size=other))
+
+
+def test_gradient_passes_through_bfloat16():
+    def function(v):
+        return v + op("Cast", v, to=TensorProto.BFLOAT16).astype(np.float32)
+
+    traced = Function(function, [np.ones(3, np.float32)])
+    assert_allclose(traced.gradients()[0], 2 * traced.seed, rtol=2**-8)
+
+
+def test_batch_normalization_of_a_vector_has_one_channel():
+    # onnxruntime 1.19 can't run this node, so only the shapes are checked.
+    v, one = placeholder("v", np.float32, (4,)), placeholder("one", np.float32, (1,))
+    gradients = RULES["BatchNormalization"](v, v, v, one, one, one, one)
+    assert [g.shape for g in gradients] == [(4,), (1,), (1,), (1,), (1,)]
+
+
+def test_eye_like_has_no_gradient():
+    check_gradients(lambda v: v * op("EyeLike", v), np.ones((2, 2)))
 
 
 def test_product_with_zeros():

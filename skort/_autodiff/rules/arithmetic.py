@@ -46,13 +46,21 @@ def _pow(g: Tensor, out: Tensor, x: Tensor, power: Tensor) -> Gradients:
     p = power.astype(x.dtype)
     if p.value is not None and np.all(p.value == 2):
         dx = (g * 2) * x
-    elif p.value is not None:
-        dx = (g * p) * x ** np.where(p.value == 0, 0, p.value - 1)
+    elif p.value is not None and np.all(p.value >= 1):
+        dx = (g * p) * x ** (p.value - 1)
     else:
-        dx = (g * p) * x ** (p - (p != 0))
+        dx = (g * p) * _infinite_where((x == 0) & (p < 1), x) ** (p - (p != 0))
     # The comparisons keep 0 * inf out of the gradients at x = 0.
     dp = g * out * op("Log", x + (x == 0))
     return unbroadcast(dx, x), unbroadcast(dp, power).astype(power.dtype)
+
+
+def _infinite_where(test: Tensor, x: Tensor) -> Tensor:
+    """Prepare the divisor of a root's slope, so that the slope at zero is zero.
+
+    An infinite one would turn to NaN in ``sqrt(w * x)`` at a row whose `x` is zero.
+    """
+    return op("Where", test, math.inf, x)
 
 
 @rule("Cast", "CastLike")
@@ -64,7 +72,7 @@ elementwise("Identity", lambda g, out, x: g)
 elementwise("Neg", lambda g, out, x: -g)
 elementwise("Abs", lambda g, out, x: g * op("Sign", x))
 elementwise("Reciprocal", lambda g, out, x: -g * out * out)
-elementwise("Sqrt", lambda g, out, x: (g * 0.5) / out)
+elementwise("Sqrt", lambda g, out, x: (g * 0.5) / _infinite_where(out == 0, out))
 elementwise("Exp", lambda g, out, x: g * out)
 elementwise("Log", lambda g, out, x: g / x)
 elementwise("Erf", lambda g, out, x: g * (2 / math.sqrt(math.pi)) * op("Exp", -x * x))

@@ -36,6 +36,9 @@ class _Windows:
         ]
         before: list[Size] = list(attrs.get("pads", [0] * rank)[:rank])
         if (mode := text(attrs.get("auto_pad", "NOTSET"))).startswith("SAME"):
+            # If the total is below -1, onnxruntime shifts the windows and ONNX doesn't.
+            if any(s > width + 1 for s, width in zip(self.strides, kernel)):
+                raise NotImplementedError("with auto_pad and strides beyond its kernel")
             before = [_half(n, round_up=mode == "SAME_LOWER") for n in total]
         after = [n - first for n, first in zip(total, before)]
         self._pads = [0, 0, *before, 0, 0, *after]
@@ -101,6 +104,7 @@ def _conv_transpose(
 
 @rule("AveragePool")
 def _average_pool(g: Tensor, out: Tensor, x: Tensor, **attrs: Any) -> Gradients:
+    _refuse_dilated_auto_pad(**attrs)
     windows = _Windows(x, out, attrs["kernel_shape"], **attrs)
     kernel = constant(np.ones((1, 1, *windows.kernel)), g.dtype)
     # Pooling ones shows each window's divisor, however the padding is counted.
@@ -113,10 +117,19 @@ def _average_pool(g: Tensor, out: Tensor, x: Tensor, **attrs: Any) -> Gradients:
 
 @rule("MaxPool")
 def _max_pool(g: Tensor, out: Tensor, x: Tensor, **attrs: Any) -> Gradients:
+    _refuse_dilated_auto_pad(**attrs)
     types = [(out.dtype, out.known_shape), (np.dtype(np.int64), out.known_shape)]
     _, winners = apply("MaxPool", [x], {**attrs, "storage_order": 0}, types=types)
     flat = [op("Reshape", y, [-1]) for y in (broadcast_like(0, x), winners, g)]
     return [reshape_as(op("ScatterElements", *flat, reduction="add"), x)]
+
+
+def _refuse_dilated_auto_pad(
+    auto_pad: bytes | str = "", dilations: Sequence[int] = (1,), **_: Any
+) -> None:
+    # onnxruntime pads a pool as if it had no dilations, unlike ONNX.
+    if text(auto_pad).startswith("SAME") and max(dilations) > 1:
+        raise NotImplementedError("with auto_pad and dilations")
 
 
 def _opset(out: Tensor) -> int:

@@ -80,4 +80,5 @@ def _by_channel(vector: Tensor, x: Tensor) -> Tensor:
 
 
 def _channel_sums(g: Tensor) -> Tensor:
-    return op("ReduceSum", g, [0, *range(2, g.ndim)], keepdims=0)
+    # A vector counts as one channel.
+    return op("ReduceSum", g, [0, *range(2, g.ndim)], keepdims=int(g.ndim == 1))
