@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,10 +19,13 @@ from skort._graph.tensor import (
     TensorType,
     apply,
     constant,
+    op,
     placeholder,
     type_from_proto,
     type_to_proto,
 )
+
+_POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
 def inline(model: onnx.ModelProto, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -87,6 +91,8 @@ class _Reader:
             if condition is not None:
                 branch = "then_branch" if condition.item() else "else_branch"
                 return self.graph(attrs[branch], {}, values)
+        if node.op_type in _POOLS and not node.domain and attrs.get("ceil_mode"):
+            inputs[0] = _without_empty_windows(values[node.input[0]], attrs)
 
         options: dict[str, Any] = {
             "n_outputs": max(i + 1 for i, name in enumerate(node.output) if name),
@@ -156,6 +162,34 @@ class _Reader:
                 outputs = self.graph(graph, inputs, {**outer, **captures})
                 attrs[key] = Subgraph([*inputs.values()], outputs, [*captures.values()])
         return [outer[name] for name in captures]
+
+
+def _without_empty_windows(x: Tensor, attrs: dict[str, Any]) -> Tensor:
+    """Trim a pool's input and `attrs`, so that `ceil_mode` adds no window past `x`.
+
+    PyTorch and recent runtimes leave such a window out, but before opset 22 shape
+    inference counts it.
+    """
+    if attrs.get("auto_pad", b"").startswith(b"SAME"):
+        del attrs["ceil_mode"]  # the windows fit exactly
+        return x
+    kernel = attrs["kernel_shape"]
+    rank = len(kernel)
+    pads = attrs.get("pads", [0] * 2 * rank)
+    strides, dilations = (attrs.get(k, [1] * rank) for k in ("strides", "dilations"))
+    for i, size in enumerate((x.known_shape or ())[2:]):
+        if not isinstance(size, int):
+            continue
+        end, extent = pads[i] + size, (kernel[i] - 1) * dilations[i] + 1
+        last_start = (
+            math.ceil((end + pads[rank + i] - extent) / strides[i]) * strides[i]
+        )
+        if last_start >= end:
+            overhang = last_start - strides[i] + extent - end
+            pads[rank + i] = max(overhang, 0)
+            if overhang < 0:
+                x = op("Slice", x, [0], [overhang], [2 + i])
+    return x
 
 
 def _constant_value(attribute: str, value: Any) -> np.ndarray:
