@@ -30,9 +30,10 @@ def derive(
 ) -> Derivation:
     roots = model.float_outputs() if loss is None else [model.choose_output(loss)]
     names = model.select(wrt, roots, with_inputs=True)
-    # An initializer that is also an input may be fed, so it is no constant.
+    # An initializer that is also an input may be fed, unless it could be axes or sizes.
+    floats = {name for name, x in model.initializers.items() if x.dtype.kind == "f"}
     open_names = [*(value.name for value in model.proto.graph.input), *names]
-    inputs = model.placeholders(filter(model.initializers.__contains__, open_names))
+    inputs = model.placeholders(name for name in open_names if name in floats)
     outputs = model(inputs)
     if loss is None:
         seeds = {
@@ -109,6 +110,11 @@ def gradient(
     inputs, outputs, seeds, found = derive(loaded, wrt, loss, gradients)
     original = loaded.proto.graph
     refuse_names_in_use(original, [f"{name}_grad" for name in (*seeds, *found)])
+    if both := sorted(seeds.keys() & found.keys()):
+        raise ValueError(
+            f"{both[0]!r} is an output of the model, so '{both[0]}_grad' would be both "
+            "an input and an output. Pass loss=, or leave it out of wrt."
+        )
     outputs |= {f"{name}_grad": g for name, g in found.items()}
     result = to_model(
         [*inputs.values(), *seeds.values()], outputs, original.name or "gradient"
@@ -117,7 +123,7 @@ def gradient(
     graph = result.graph
     graph.initializer.extend(t for t in original.initializer if t.name in inputs)
     del graph.input[: len(inputs)]
-    for position, value in enumerate(original.input):
+    for position, value in enumerate(x for x in original.input if x.name in inputs):
         graph.input.insert(position, value)
     # The model's own declarations have the user's names for symbolic sizes.
     declared = {value.name: value.type for value in (*original.input, *original.output)}

@@ -18,7 +18,7 @@ from skort._conversion.user_model.editing import (
 )
 from skort._conversion.user_model.model import UserModel
 from skort._conversion.user_model.reading import ModelSource
-from skort._graph.shapes import reshape_like
+from skort._graph.shapes import reshape_like, size_of
 from skort._graph.tensor import Tensor, op, placeholder, type_from_proto
 from skort._pieces import losses
 
@@ -44,7 +44,8 @@ def add_loss(
         One of "squared_error" (half the squared residual), "absolute_error", "huber"
         (with delta 1), "quantile" (the median), "absolute_squared_error" (an even mix),
         "poisson" (the output is the logarithm of the mean) and "log_loss" (the output
-        holds logits, and `y_true` 0/1 indicators). Or a function
+        holds logits, and `y_true` 0/1 indicators: one entry in a row is a binary logit,
+        and several share a softmax). Or a function
         ``(y_true, raw_prediction)``, written with :mod:`skort.ops`, that returns a
         value per entry.
 
@@ -87,10 +88,12 @@ def add_loss(
     graph = result.graph
     refuse_names_in_use(graph, ["y_true", "loss", *["sample_weight"] * weighted])
 
-    dtype, shape = type_from_proto(graph.output[loaded.outputs.index(output)].type)
     traced = loaded(loaded.placeholders())[output]
-    if shape is None:
-        dtype, shape = traced.dtype, traced.shape
+    declared = graph.output[loaded.outputs.index(output)].type
+    has_shape = declared.tensor_type.HasField("shape")
+    dtype, shape = (
+        type_from_proto(declared) if has_shape else (traced.dtype, traced.shape)
+    )
     if not shape:
         raise ValueError(f"The output {output!r} is a scalar, with no axis of rows.")
     raw = placeholder(output, dtype, traced.known_shape or shape)
@@ -122,8 +125,14 @@ def _row_losses(loss: Any, y: Tensor, raw: Tensor) -> Tensor:
     if callable(loss):
         found = losses.trace_loss(loss, raw.dtype, width)
     elif loss == "log_loss":
-        found = losses.BINARY_LOG_LOSS if width == 1 else losses.MULTICLASS_LOG_LOSS
-        found = replace(found, reported=None)  # clipped probabilities have no gradient
+        binary, multiclass = (
+            # Clipped probabilities have no gradient.
+            replace(kind, reported=None).rows(y, raw, kind.default)
+            for kind in (losses.BINARY_LOG_LOSS, losses.MULTICLASS_LOG_LOSS)
+        )
+        if isinstance(width, int):
+            return binary if width == 1 else multiclass
+        return ops.where(size_of(raw, 1) == 1, binary, multiclass)
     elif isinstance(loss, str) and loss in losses.REGRESSION:
         found = losses.REGRESSION[loss]
     else:

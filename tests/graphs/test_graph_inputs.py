@@ -217,6 +217,35 @@ def test_errors_name_the_cause(model, params, message):
     assert not [name for name in vars(est) if name.endswith("_")]
 
 
+@pytest.mark.parametrize("width", [3, 5])
+def test_transposed_output_is_refused_when_it_is_square_in_a_trial(width):
+    model = parse(
+        "g (double[N, 6] x) => (double[K, N] y) { z = MatMul(x, w) y = Transpose(z) }",
+        w=X[:6, :width],
+    )
+    with pytest.raises(ValueError, match="a row for each row of X"):
+        ORTGraphRegressor(model).fit(X, X[:, :width])
+
+
+def test_index_that_is_shaped_like_a_trained_layer():
+    model = parse(
+        """
+        pick (double[N, 5] x, int64[N, 1] k) => (double[N, 1] y) <int64[1] one = {1}> {
+            h = MatMul(x, w)
+            rows = Shape <end = 1> (h)
+            shape = Concat <axis = 0> (rows, one)
+            index = Expand(k, shape)
+            y = GatherElements <axis = 1> (h, index)
+        }""",
+        w=X[:5, :1] + np.arange(7.0),
+    )
+    est = ORTGraphRegressor(model, inputs={"k": [0], "x": slice(1, None)})
+    scores = X[:, 1:] @ est.partial_fit(X, y).weights_["w"]
+    assert_allclose(est.predict(X), scores[np.arange(len(X)), X[:, 0].astype(int)])
+    with pytest.raises(ValueError, match="'k' takes whole numbers from 0 to 6"):
+        est.predict(X - 1)
+
+
 def test_classifier_needs_a_logit_for_each_class():
     with pytest.raises(ValueError, match=r"2 entries.*each of the 7 classes"):
         ORTGraphClassifier(dense(6, 2)).fit(X, X[:, 0])

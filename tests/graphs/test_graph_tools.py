@@ -152,6 +152,47 @@ def test_initializer_that_is_an_input_can_still_be_fed():
     assert_array_equal(run(derived, **feeds, w=np.array([3.0]))["x_grad"], 3)
 
 
+def test_axes_that_are_an_input_stay_constant():
+    model = quadratic()
+    model.graph.input.append(onnx.helper.make_tensor_value_info("axes", 7, [1]))
+    derived = skort.gradient(skort.add_loss(model, reduction="sum"), loss="loss")
+    assert names(derived.graph.input) == ["x", "y_true"]
+    assert_allclose(run(derived, x=X, y_true=Y)["a_grad"], [96.667, 93.333], atol=1e-3)
+
+
+def test_weight_that_is_an_output_needs_a_loss():
+    model = parse(
+        "line (double[N] x) => (double[N] y, double[1] w) { y = Mul(x, w) }", w=[2.0]
+    )
+    with pytest.raises(ValueError, match="'w_grad' would be both"):
+        skort.gradient(model)
+
+
+def test_output_without_a_declared_type():
+    model = quadratic()
+    model.graph.output[0].ClearField("type")
+    results = run(skort.add_loss(model, reduction="sum"), x=X, y_true=Y)
+    assert_allclose(results["loss"], 266.277, atol=1e-3)
+    est = skort.ORTGraphRegressor(model, scale_target=True).partial_fit(X, Y)
+    assert_allclose(run(est.to_onnx(), x=X)["y"], est.predict(X))
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_log_loss_of_an_output_whose_width_is_open(width):
+    z = np.random.default_rng(0).normal(size=(4, width))
+    y = np.eye(3)[[0, 2, 1, 0], :width]
+    found, expected = (
+        run(
+            skort.gradient(skort.add_loss(model, "log_loss"), "x", "loss"),
+            x=z,
+            y_true=y,
+        )
+        for model in (identity("K"), identity(width))
+    )
+    for name in ("loss", "x_grad"):
+        assert_allclose(found[name], expected[name])
+
+
 def test_list_weights():
     model = quadratic()
     model.graph.node[1].name = "curve"

@@ -324,3 +324,39 @@ def test_mlp_of_skl2onnx_has_scikit_learns_gradient():
     assert_allclose(
         found, (before - mlp.coefs_[0]) / mlp.learning_rate_init, atol=1e-10
     )
+
+
+@pytest.mark.parametrize(
+    ("pool", "attributes", "windows"),
+    [
+        ("MaxPool", "strides = [2], pads = [1, 1]", [[0], [1, 2], [3, 4]]),
+        ("AveragePool", "strides = [2], pads = [1, 1]", [[0], [1, 2], [3, 4]]),
+        ("AveragePool", "strides = [2]", [[0, 1], [2, 3], [4]]),
+        ("MaxPool", "strides = [5]", [[0, 1]]),
+        ("AveragePool", 'strides = [3], auto_pad = "SAME_UPPER"', [[0, 1], [3, 4]]),
+    ],
+)
+def test_ceil_mode_adds_no_window_past_the_input(pool, attributes, windows):
+    model = parse(
+        f"""
+        pooled (float[N, 1, 5] x) => (float[N, 1, 1] y) {{
+            z = {pool} <kernel_shape = [2], ceil_mode = 1, {attributes}> (x)
+            y = GlobalAveragePool(z)
+        }}"""
+    )
+    x, expected = np.arange(5, dtype=np.float32), np.zeros(5)
+    for window in windows:
+        read = window[-1:] if pool == "MaxPool" else window
+        expected[read] += 1 / (len(read) * len(windows))
+    passes = skort.ForwardBackward(model, ["x"])
+    assert_allclose(passes.forward({"x": [[x]]})["y"], x @ expected, rtol=1e-6)
+    assert_allclose(passes.backward({"y": [[[1]]]})["x"][0, 0], expected, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_float16_weights_are_listed_without_a_warning():
+    model = parse(
+        "half (float16[N, 2] x) => (float16[N, 2] y) { y = Mul(x, w) }",
+        w=np.ones(2, np.float16),
+    )
+    assert [weight.trainable for weight in skort.list_weights(model)] == [True]

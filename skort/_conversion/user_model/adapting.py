@@ -119,7 +119,7 @@ def _width(
 
     width = few.size // n_rows
     if width and (few.size, many.size) == (n_rows * width, len(X) * width):
-        if fixed_batch is None and few.shape[:1] == (n_rows,):
+        if fixed_batch is None and many.shape == (len(X), *few.shape[1:]):
             return width
         # skl2onnx gives several outputs as one long column, which also passes this.
         if are_same_rows(few, many.ravel()[2 * width :]):

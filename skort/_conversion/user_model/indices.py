@@ -9,8 +9,9 @@ import numpy as np
 
 from skort._conversion.user_model.columns import Feed
 from skort._graph.serialize import to_model
-from skort._graph.tensor import Node, Tensor
-from skort._graph.walk import nodes_of
+from skort._graph.shapes import is_static
+from skort._graph.tensor import ROWS, Node, Tensor, constant
+from skort._graph.walk import nodes_of, transform
 from skort._runtime.session import Session
 
 _REARRANGE = {
@@ -67,15 +68,20 @@ class IntegerColumns:
 def _lookups(X: Tensor, output: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
     """Yield, for each table that `X` indexes: columns, their offsets, its length."""
     copies = {X}
+    # What is computed from constants, and from the shapes of copies.
+    fixed: set[Tensor] = set()
     lengths: dict[Tensor, int] = {}
-    for node in nodes_of([output]):
+    for node in nodes_of(transform([output], _shape_for_one_row)):
+        is_fixed = [x is None or x.value is not None or x in fixed for x in node.inputs]
+        if all(is_fixed) or (node.op_type == "Shape" and node.inputs[0] in copies):
+            fixed.update(node.outputs)
         if node.op_type in ("Gather", "GatherElements") and node.inputs[1] in copies:
             table, index = node.inputs
             assert table is not None and index is not None
             size = table.known_shape and table.shape[node.attrs.get("axis", 0)]
             if isinstance(size, int):
                 lengths[index] = min(size, lengths.get(index, size))
-        elif _copies_entries(node, copies):
+        elif _copies_entries(node, copies, is_fixed):
             copies.update(node.outputs)
     if not lengths:
         return
@@ -88,10 +94,19 @@ def _lookups(X: Tensor, output: Tensor) -> Iterator[tuple[np.ndarray, np.ndarray
         yield (shifted - offsets).ravel(), offsets.ravel(), size
 
 
-def _copies_entries(node: Node, copies: set[Tensor]) -> bool:
+def _shape_for_one_row(node: Node) -> list[Tensor] | None:
+    x = node.inputs[0] if node.op_type == "Shape" else None
+    if x is None or x.known_shape is None:
+        return None
+    part = x.shape[node.attrs.get("start") : node.attrs.get("end")]
+    sizes = [1 if n == ROWS else n for n in part]
+    return [constant(sizes, np.int64)] if is_static(sizes) else None
+
+
+def _copies_entries(node: Node, copies: set[Tensor], is_fixed: list[bool]) -> bool:
     """Return whether each entry of the outputs is an entry of `X` plus a constant."""
     if node.op_type in _REARRANGE:
-        return node.inputs[0] in copies
+        return node.inputs[0] in copies and all(is_fixed[1:])
     if node.op_type == "Cast":
         return node.inputs[0] in copies and node.outputs[0].dtype.itemsize >= 4
     if node.op_type in ("Add", "Sub") and node.outputs[0].dtype.kind == "i":

@@ -11,7 +11,7 @@ from skort._conversion.user_model.columns import reshape_rows
 from skort._conversion.user_model.editing import as_nodes, fresh_name
 from skort._conversion.user_model.network import GraphNetwork
 from skort._graph.inline import subgraphs
-from skort._graph.tensor import constant, op, placeholder, type_from_proto
+from skort._graph.tensor import constant, op, placeholder
 from skort._pieces.links import Link
 
 
@@ -24,7 +24,7 @@ def append_link(
     """Apply `link` to the network's output, which keeps its name, type and shape."""
     graph, name = model.graph, network.output
     prefix = fresh_name(graph, "link/")
-    (dtype,) = {type_from_proto(x.type)[0] for x in graph.output if x.name == name}
+    dtype = network.model_output(*network.placeholders()).dtype
     raw = placeholder(f"{prefix}raw", dtype, None)
     _rename(graph, name, raw.name)
     rows = reshape_rows(raw, (network.width,))

@@ -21,7 +21,7 @@ from skort._graph.inline import inline
 from skort._graph.tensor import Tensor, constant, placeholder, type_from_proto
 
 #: Attention masks hold minus infinity, or the most negative float.
-_MASK_VALUE = 1e30
+_MASK_VALUE = np.float32(1e30)
 _NAMES_SHOWN = 20
 #: The initializers with which skort's own exports undo `scale_target`.
 _TARGET_STATISTICS = ("target_scale", "target_mean")
