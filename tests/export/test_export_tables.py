@@ -30,12 +30,17 @@ from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
+    MaxAbsScaler,
+    Normalizer,
     OneHotEncoder,
     OrdinalEncoder,
+    PowerTransformer,
     StandardScaler,
     TargetEncoder,
 )
+from sklearn.tree import DecisionTreeRegressor
 
 import skort
 
@@ -296,3 +301,41 @@ def test_metadata_describes_the_columns_that_are_used():
     assert [x.name for x in exported.graph.input] == [e["name"] for e in entries]
     outputs = serve(exported.SerializeToString(), plain_table(data[:0]))
     assert outputs["variable"].shape == (0, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "step",
+    [Binarizer(), MaxAbsScaler(clip=True), *map(Normalizer, ["l1", "l2", "max"])],
+    ids=repr,
+)
+def test_scalers_on_zero_negative_and_large_values_that_the_sample_lacks(step, dtype):
+    sample = np.abs(X).astype(dtype)
+    unseen = np.vstack([10 * X_NEW, np.zeros(4)]).astype(dtype)
+    assert_exports(fit(sample, step), sample, unseen)
+
+
+@pytest.mark.parametrize("step", [MaxAbsScaler(clip=True), PowerTransformer()], ids=str)
+def test_scalers_hand_on_gaps_that_the_sample_lacks(step):
+    model = fit(X, step, SimpleImputer(strategy="constant", fill_value=5))
+    assert_exports(model, X, np.where(X_NEW > 1, np.nan, X_NEW))
+
+
+def test_steps_that_work_in_place_leave_X_alone():
+    data = np.where(X > 1, np.nan, 3 * X)
+    model = fit(data.copy(), SimpleImputer(copy=False), StandardScaler(copy=False))
+    before = data.copy()
+    assert_exports(model, data, data.copy())
+    assert np.array_equal(data, before, equal_nan=True)
+
+
+def test_columns_named_by_numbers_are_listed_by_name():
+    frame = pd.DataFrame(X, columns=[3, 2, 1, 0])
+    assert_exports(fit(frame), frame)
+
+
+def test_a_tree_that_splits_off_gaps_exports():
+    data = np.where(Y[:, None] > 1, np.nan, X[:, :1])
+    tree = DecisionTreeRegressor(max_depth=2).fit(data, Y)
+    assert_exports(tree, X[:, :1])
+    assert np.isinf(tree.tree_.threshold[0])

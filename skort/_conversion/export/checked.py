@@ -19,7 +19,7 @@ from skort._conversion.export.foreign import link
 from skort._conversion.export.inputs import Input, declare_inputs, dense, to_feed
 from skort._conversion.export.rules import trace_model
 from skort._conversion.export.step import Outputs, Step, Trace
-from skort._conversion.export.table import Table, join
+from skort._conversion.export.table import Table, join, on_a_copy
 from skort._graph.walk import nodes_of
 from skort._runtime.session import Session
 from skort._version import __version__
@@ -58,7 +58,8 @@ class _RunError(Exception):
 
 def export(model: Any, X: Any) -> onnx.ModelProto:
     """Return the ONNX model that answers as `model` does on all of `X`."""
-    predictions = np.asarray(model.predict(X))  # a bad X gets scikit-learn's error
+    # First, so that a bad X gets scikit-learn's error.
+    predictions = np.asarray(on_a_copy(model.predict, X))
     source = _Source(X)
     rows = np.arange(source.n_rows)
     outputs, trace = trace_model(model, source.table(rows[:_SAMPLE_ROWS]))

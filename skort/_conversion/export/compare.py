@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skort._conversion.export.table import on_a_copy
+
 #: The share of a column's largest value by which its numbers may differ. It leaves
 #: room for float32 arithmetic in another order.
 TOLERANCE = 1e-4
@@ -28,7 +30,9 @@ class Difference(NamedTuple):
 
 def answers(model: Any, X: Any, names: Iterable[str]) -> dict[str, np.ndarray]:
     """Return what scikit-learn gives for each of an export's outputs."""
-    return {name: np.asarray(getattr(model, _METHODS[name])(X)) for name in names}
+    return {
+        name: np.asarray(on_a_copy(getattr(model, _METHODS[name]), X)) for name in names
+    }
 
 
 def compare_outputs(

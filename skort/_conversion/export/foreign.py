@@ -11,6 +11,7 @@ import onnx
 from onnx import helper, inliner
 from sklearn.base import is_classifier
 from sklearn.svm import SVC, NuSVC
+from sklearn.tree import BaseDecisionTree
 
 from skort._conversion.export.inputs import dense
 from skort._conversion.export.step import Outputs, Step
@@ -29,6 +30,7 @@ from skort._runtime.session import Session
 
 _DOMAIN = "skort.steps"
 _TARGET_OPSETS = {"": OPSET, "ai.onnx.ml": 3}
+_ABOVE_ANY_VALUE = 1e37
 _REMEDY = (
     "Replace it with a step that exports, apply it outside the model, or give it a "
     "converter with skl2onnx.update_registered_converter."
@@ -108,7 +110,7 @@ def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
 
     try:
         model = skl2onnx.to_onnx(
-            copy.deepcopy(estimator),  # some converters write to it
+            _convertible_copy(estimator),
             initial_types=[("X", variable_type(x))],
             target_opset=dict(_TARGET_OPSETS),
         )
@@ -132,6 +134,18 @@ def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
     graph.ClearField("output")
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     return model
+
+
+def _convertible_copy(estimator: Any) -> Any:
+    """Return a copy, since some converters write to what they are given."""
+    parts: dict[int, Any] = {}
+    twin = copy.deepcopy(estimator, parts)
+    for part in parts.values():
+        # A tree splits gaps off at infinity, on which skl2onnx loops for ever.
+        if isinstance(part, BaseDecisionTree) and hasattr(part, "tree_"):
+            thresholds = part.tree_.threshold
+            thresholds[np.isposinf(thresholds)] = _ABOVE_ANY_VALUE
+    return twin
 
 
 def _try_out(model: onnx.ModelProto, x: Tensor, sample: Any) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -76,6 +76,7 @@ def dense(X: Any) -> np.ndarray:
 def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
     inputs = []
     taken = {"", *_OUTPUT_NAMES}
+    numbered = all(isinstance(name, Integral) for name in frame.columns)
     for position, series in enumerate(frame.iter_columns()):
         named = isinstance(series.name, str)
         name = series.name if named else f"x{position}"
@@ -89,7 +90,7 @@ def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
         elif series.dtype.is_numeric():
             gap_is_none = False
         values = np.asarray(native)
-        key = series.name if named else position
+        key = series.name if named else int(series.name) if numbered else position
         inputs.append(_column_input(name, key, values, gap_is_none))
     return inputs
 

@@ -19,6 +19,7 @@ from skort._conversion.export import (
     elementwise,
     foreign,
     imputation,
+    scaling,
     wrappers,
 )
 from skort._conversion.export.step import (
@@ -53,9 +54,13 @@ _TRANSFORMERS: dict[type, TransformerRule] = {
     FrozenEstimator: composition.frozen,
     Pipeline: composition.pipeline,
     SimpleImputer: imputation.simple_imputer,
+    preprocessing.Binarizer: scaling.binarizer,
     preprocessing.FunctionTransformer: elementwise.function_transformer,
+    preprocessing.MaxAbsScaler: scaling.max_abs_scaler,
+    preprocessing.Normalizer: scaling.normalizer,
     preprocessing.OneHotEncoder: categories.one_hot_encoder,
     preprocessing.OrdinalEncoder: categories.ordinal_encoder,
+    preprocessing.PowerTransformer: scaling.power_transformer,
     preprocessing.TargetEncoder: categories.target_encoder,
 }
 _PREDICTORS: dict[type, PredictorRule] = {

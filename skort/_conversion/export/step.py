@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from skort._conversion.export.table import Column, Table, UnsupportedStep
+from skort._conversion.export.table import Column, Table, UnsupportedStep, on_a_copy
 from skort._graph.tensor import Tensor, scope
 
 #: A model's outputs by name: "variable", or "label" and "probabilities" or "scores".
@@ -54,7 +54,7 @@ class Step:
         """Return the output of a transformer."""
         with self._converting():
             columns = self.trace.transformer_rule(self, self.estimator, self.table)
-            sample = self.estimator.transform(self.table.sample)
+            sample = on_a_copy(self.estimator.transform, self.table.sample)
             if len(columns) != (width := math.prod(np.shape(sample)[1:])):
                 raise UnsupportedStep(
                     f"it gives {width} columns, and its export {len(columns)}. Replace "

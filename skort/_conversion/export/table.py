@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -44,6 +45,11 @@ class Table:
 
     columns: Sequence[Column]
     sample: Any
+
+
+def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
+    """Return `method(X)`. A step with `copy=False` would overwrite `X` itself."""
+    return method(copy.deepcopy(X))
 
 
 def is_gap(value: Any) -> bool:

@@ -13,7 +13,13 @@ from skort._conversion.export.composition import chain
 from skort._conversion.export.elementwise import inverse_transform
 from skort._conversion.export.labels import exportable_labels
 from skort._conversion.export.step import Outputs, Step
-from skort._conversion.export.table import Column, Table, UnsupportedStep, columns_of
+from skort._conversion.export.table import (
+    Column,
+    Table,
+    UnsupportedStep,
+    columns_of,
+    on_a_copy,
+)
 from skort._graph.tensor import Tensor, constant, op
 
 _OUTPUT_OF = {"predict_proba": "probabilities", "decision_function": "scores"}
@@ -88,7 +94,7 @@ def stacking(step: Step, model: Any, table: Table) -> Outputs:
         columns += _stacked_features(model, member, method)
     if model.passthrough:
         columns += table.columns
-    features = Table(columns, model.transform(table.sample))
+    features = Table(columns, on_a_copy(model.transform, table.sample))
     outputs = step.child("final_estimator", model.final_estimator_, features).predict()
     if not is_classifier(model):
         return outputs
