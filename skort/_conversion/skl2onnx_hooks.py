@@ -153,6 +153,12 @@ def _trace(
                 f"X has {sum(sizes)} features, but {name} is expecting {width} "
                 "features as input."
             )
+        given = [variable.raw_name for variable in variables]
+        fitted = list(getattr(estimator, "feature_names_in_", given))
+        if given != fitted and set(given) == set(fitted):
+            raise ValueError(
+                f"The columns of X must be in the order that {name} had in fit."
+            )
     double = any(x.dtype == np.float64 for x in inputs)
     parts = [x.astype(np.float64 if double else np.float32) for x in inputs]
     X = parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)

@@ -113,3 +113,9 @@ def test_bad_input():
         skl2onnx.to_onnx(sgd().fit(X, Y), X[:1, :2])
     with pytest.raises(ValueError, match="takes numbers, but its input 'X' is text"):
         skl2onnx.to_onnx(sgd().fit(X, Y), X[:1].astype(str).astype(object))
+
+
+def test_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    with pytest.raises(ValueError, match="order that ORTSGDRegressor had in fit"):
+        skl2onnx.to_onnx(sgd().fit(frame, Y), frame[list("dcba")])
