@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from joblib import parallel_config
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
@@ -84,7 +85,12 @@ def profile(
         )
     for part in ours:
         part.max_iter = max_iter  # a subclass's set_params may not know it
-    with profiling() as events, warnings.catch_warnings():
+    # The profiler sees only this thread, so no work may go to a wrapper's `n_jobs`.
+    with (
+        profiling() as events,
+        parallel_config(backend="sequential"),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore", ConvergenceWarning)
         twin.fit(X, y, **fit_params)
     if len(events) >= _MAX_EVENTS:

@@ -8,6 +8,7 @@ import pytest
 import sklearn
 from graph_examples import dense, parse, run
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import BaggingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
@@ -209,6 +210,14 @@ def test_profile_counts_the_nodes_of_every_step():
         return {row.operator: row.calls for row in times}["Tanh"]
 
     assert tanh_calls(4, 3) - tanh_calls(20, 1) == 30 - 2
+
+
+def test_profile_sees_the_fits_of_a_parallel_wrapper():
+    def calls(n_jobs):
+        bag = BaggingRegressor(make("SGDRegressor"), 2, n_jobs=n_jobs, random_state=0)
+        return {row.operator: row.calls for row in skort.profile(bag, X, VALUES)}
+
+    assert calls(2)["Loop"] == calls(None)["Loop"]
 
 
 def test_time_of_a_loop_leaves_out_its_body():
