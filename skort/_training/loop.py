@@ -37,6 +37,7 @@ def loop(
         rewrites.mask_in_one_node,
         rewrites.square_by_product,
         rewrites.sigmoid_by_exp,
+        rewrites.column_as_row,
         rewrites.merge_reshapes,
         rewrites.product_and_bias_in_one_node,
         rewrites.scale_and_add_in_one_node,

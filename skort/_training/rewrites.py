@@ -77,6 +77,17 @@ def sum_rows_by_product(n_rows: Tensor) -> Rewrite:
     return rewrite
 
 
+def column_as_row(node: Node) -> list[Tensor] | None:
+    """Compute `matrix.T @ column` as `row @ matrix`, which transposes nothing."""
+    if node.op_type != "Gemm" or node.attrs != {"transA": 1} or len(node.inputs) != 2:
+        return None
+    matrix, column = _operands(node)
+    shape = node.outputs[0].known_shape
+    if not is_static(shape) or shape is None or shape[1] != 1:
+        return None
+    return [op("Reshape", op("Reshape", column, [1, -1]) @ matrix, shape)]
+
+
 def square_by_product(node: Node) -> list[Tensor] | None:
     """Multiply a tensor by itself, in a third of the time that Pow takes."""
     if node.op_type != "Pow" or (x := node.inputs[0]) is None:

@@ -55,6 +55,20 @@ def test_sum_rows_by_product(dtype, keepdims, width):
     assert rewritten(rewrite, inputs, ops.sum(x, 1, keepdims)) == ["ReduceSum"]
 
 
+@DTYPES
+def test_column_as_row(dtype):
+    matrix, column, other = inputs = inputs_of(dtype, (ROWS, 3), (ROWS, 1), (ROWS, 2))
+    rewrite = rewrites.column_as_row
+    assert "Gemm" not in rewritten(
+        rewrite, inputs, op("Gemm", matrix, column, transA=1)
+    )
+    for kept in (
+        op("Gemm", matrix, other, transA=1),
+        op("Gemm", matrix, column, transA=1, alpha=0.5),
+    ):
+        assert rewritten(rewrite, inputs, kept) == ["Gemm"]
+
+
 def test_resolve_shapes():
     x, other = inputs = inputs_of(np.float32, (ROWS, 3), (ROWS,))
     rewrite = rewrites.resolve_shapes(size_of(other, 0))
