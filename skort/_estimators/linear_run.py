@@ -32,7 +32,6 @@ from skort._runtime.devices import parse_device
 from skort._training.inference import predict
 from skort._training.linear_step import LinearNumbers
 from skort._training.packing import Arrays
-from skort._training.sizing import training_threads
 from skort._training.source import BatchSource
 from skort._training.trainer import Trainer
 
@@ -65,11 +64,13 @@ class LinearRun(EpochRun):
         self._batches = BatchSizes(
             estimator, call, self._step, self._numbers, class_weights
         )
-        n_threads = training_threads(
-            estimator.n_threads, network, self._batches.limit, source.form.sparse
-        )
         self._trainer = Trainer(
-            self._step, source, self._state, n_threads, self._device
+            self._step,
+            source,
+            self._state,
+            estimator.n_threads,
+            self._batches.limit,
+            self._device,
         )
         self._active = np.ones(network.n_outputs, bool)
         self._best = np.full(network.n_outputs, np.inf)
@@ -160,7 +161,7 @@ class LinearRun(EpochRun):
         if est.verbose:
             print(f"-- Epoch {est.n_iter_ + 1}")
         if est.shuffle:
-            self._order = self._order[self._permutation]
+            self._order = self._order.take(self._permutation)
         loss, penalty = self._train_on(self._order)
         est.n_iter_ += 1
         est.t_ = self._first_t + est.n_iter_ * len(self.call.data.y)

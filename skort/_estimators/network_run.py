@@ -49,11 +49,14 @@ class NetworkRun(EpochRun):
         self._step = estimator._step(network, source.form)
         self._layout = layout_of(network, self._step.rule)
         state, self._first_step = self._start_optimizer(weights)
-        n_threads = training_threads(
-            estimator.n_threads, network, self._batch_size, source.form.sparse
-        )
         self._trainer = Trainer(
-            self._step, source, state, n_threads, self._device, self._first_step
+            self._step,
+            source,
+            state,
+            estimator.n_threads,
+            self._batch_size,
+            self._device,
+            self._first_step,
         )
         self._earlier_steps = estimator._n_steps - self._first_step
         self._masks = self._dropout_masks()
@@ -88,7 +91,10 @@ class NetworkRun(EpochRun):
         self._split()
         self._batch_size = self._choose_batch_size()
         data = self.call.data
-        return BatchSource(data.X, data.y, data.weight, self._network, self._device)
+        source = BatchSource(data.X, data.y, data.weight, self._network, self._device)
+        if self.estimator._dropout:
+            source.make_room(sum(self._network.mask_widths))
+        return source
 
     def _start_history(self) -> None:
         est = self.estimator

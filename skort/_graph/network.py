@@ -55,7 +55,10 @@ class Network(ABC):
 
     @property
     def starts_with_product(self) -> bool:
-        """Whether `X` is only read as `X @ weights[0]`, and so can stay sparse."""
+        """Whether `X` is only read as `X @ weights[0]`, and so can stay sparse.
+
+        `forward` must then also take stacks of matrices in place of those two.
+        """
         return False
 
     @property

@@ -1,12 +1,18 @@
-"""How many threads a piece of work may use."""
+"""How many threads a piece of work may use, and reading ahead on a spare one."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def choose_threads(requested: int | None, shares: float) -> int:
@@ -26,6 +32,22 @@ def allowed_threads() -> int:
     elif joblib.parallel.get_active_backend()[0].nesting_level:
         limits.append(1)  # a joblib worker that was not told its share of the machine
     return min(limit for limit in limits if limit)
+
+
+def read_ahead(
+    read: Callable[[_Item], _Result], items: Sequence[_Item], in_thread: bool
+) -> Generator[_Result, None, None]:
+    """Yield `read` of each item; `in_thread`, read the next while one is in use."""
+    if not in_thread:
+        yield from map(read, items)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        result = read(items[0])
+        for item in items[1:]:
+            coming = pool.submit(read, item)
+            yield result
+            result = coming.result()
+    yield result
 
 
 @cache

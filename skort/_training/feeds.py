@@ -57,10 +57,9 @@ class Chunk:
             self._lookup = self.feed("X_bounds", np.int64, (STEPS, 2, 1))
             self._ends = self.feed("X_ends", np.int32, (STEPS, ROWS))
         else:
-            self._X = [
-                self.feed("X", network.input_dtype, ("block", network.n_features))
-            ]
-            self._lookup = self.feed("X_index", np.int64, (STEPS, ROWS))
+            # A piece is one row of the data, or the rows of a whole batch end to end.
+            self._X = [self.feed("X", network.input_dtype, ("pieces", "piece_size"))]
+            self._lookup = self.feed("X_index", np.int64, (STEPS, "batch_pieces"))
 
     def feed(self, name: str, dtype: np.typing.DTypeLike, shape: tuple) -> Tensor:
         """Declare one more input."""
@@ -75,7 +74,9 @@ class Chunk:
     def X(self, step: Tensor | int) -> Tensor | SparseBatch:
         where = take(self._lookup, step)
         if not self._form.sparse:
-            return take(self._X[0], where)
+            pieces, width = take(self._X[0], where), self._network.n_features
+            types = [(pieces.dtype, (ROWS, width))]
+            return apply("Reshape", [pieces, [-1, width]], {}, types=types)[0]
         bounds = take(where, 0), take(where, 1)
         values, rows, columns = (
             apply("Slice", [x, *bounds], {}, types=[(x.dtype, ("batch_entries",))])[0]

@@ -23,6 +23,9 @@ from skort._training.rewrites import tuned
 from skort._training.sizing import training_threads
 from skort._training.source import BatchSource
 
+#: A compacted sparse batch grows with the square of its rows.
+_COMPACT_ROWS = 128
+
 
 def gradient_model(
     network: Network, form: Form, loss: Loss, gradients: str
@@ -85,7 +88,8 @@ class FullBatchObjective:
         self._dtype = network.dtype
         self._group = _all_weights(network)
         sparse = source.form.sparse
-        size = min(n_samples, source.max_rows, rows_per_call(network, sparse))
+        limit = _COMPACT_ROWS if sparse else rows_per_call(network, sparse)
+        size = min(n_samples, source.max_rows, limit)
         self._chunks = np.split(
             np.arange(n_samples)[None], range(size, n_samples, size), 1
         )

@@ -18,26 +18,22 @@ from skort._pieces.links import Link
 from skort._runtime.devices import CPU, Device
 from skort._runtime.session import CACHE_SIZE, Session
 from skort._runtime.threads import choose_threads
-from skort._training.compact import CompactBatch
 from skort._training.feeds import sparse_inputs
+from skort._training.padded import padded_forward, padded_groups
 from skort._training.rewrites import tuned
-from skort._training.sizing import CALL_WORK, row_work
+from skort._training.sizing import CALL_WORK, entry_work, row_work
 from skort._training.source import dense_rows, rows_per_chunk, sparse_rows, stays_sparse
 from skort._training.sparse import SparseBatch
 
 #: Values made by one call. Few enough to stay in the CPU's cache.
 _CALL_VALUES = 1 << 18
 _MIN_ROWS = 128
-#: A compacted batch grows with the square of its rows.
-_COMPACT_ROWS = 128
 #: The work that pays for one more Python thread: about a millisecond.
 _THREAD_WORK = 4e7
 
 
 def rows_per_call(network: Network, sparse: bool) -> int:
     cost = cost_of(network)
-    if sparse and not network.is_linear:
-        return _COMPACT_ROWS
     rows = max(_CALL_VALUES // cost.values, _MIN_ROWS)
     return rows if sparse else max(1, min(rows, int(CALL_WORK / cost.work)))
 
@@ -52,14 +48,11 @@ def forward_model(
         placeholder(f"statistic_{i}", dtype, (network.n_outputs,))
         for i in range(n_statistics)
     ]
-    if sparse:
+    if sparse and network.is_linear:
         data = [*sparse_inputs(dtype), placeholder("n_rows", np.int64, ())]
-        X = SparseBatch(*data)
-        if network.is_linear:
-            raw = X.product(weights[0]) + weights[1]
-        else:
-            compact = CompactBatch(X, weights[0])
-            raw = network.forward(compact.X, [compact.weight, *weights[1:]])
+        raw = SparseBatch(*data).product(weights[0]) + weights[1]
+    elif sparse:
+        data, raw = padded_forward(network, weights)
     else:
         data = [placeholder("X", network.input_dtype, (ROWS, network.n_features))]
         raw = network.forward(data[0], weights)
@@ -82,6 +75,18 @@ class _Predictor:
         self.names = [value.name for value in model.graph.input]
         self.max_rows = rows_per_call(network, sparse)
         self.work = row_work(network, sparse)
+        self._network = network
+
+    def run_sparse(self, feeds: dict[str, Any], block: Any) -> np.ndarray:
+        if self._network.is_linear:
+            feeds |= sparse_rows(block, block.shape[0], self._network.dtype)
+            feeds["n_rows"] = np.array(block.shape[0], np.int64)
+            return self.session.run(feeds)[0]
+        order, parts = [], []
+        for rows, group in padded_groups(block, self._network):
+            order.append(rows)
+            parts.append(self.session.run(feeds | group)[0])
+        return np.concatenate(parts)[np.concatenate(order).argsort()]
 
 
 _predictor = lru_cache(maxsize=CACHE_SIZE)(_Predictor)
@@ -113,11 +118,8 @@ def predict(
         chosen = part if rows is None else rows[part]
         feeds = dict(zip(predictor.names, fitted))
         if sparse:
-            block = X[chosen]
-            feeds.update(sparse_rows(block, block.shape[0], dtype))
-            feeds["n_rows"] = np.array(block.shape[0], np.int64)
-        else:
-            feeds["X"] = dense_rows(X, chosen, dtype)
+            return predictor.run_sparse(feeds, X[chosen])
+        feeds["X"] = dense_rows(X, chosen, dtype)
         return predictor.session.run(feeds)[0]
 
     first = run(0)
@@ -135,7 +137,8 @@ def predict(
             for _ in starts:  # after an error or Ctrl-C, leave the others nothing to do
                 pass
 
-    n_threads = choose_threads(n_threads, n_rows * predictor.work / _THREAD_WORK)
+    work = predictor.work + (entry_work(network) * X.nnz / X.shape[0] if sparse else 0)
+    n_threads = choose_threads(n_threads, n_rows * work / _THREAD_WORK)
     with ThreadPoolExecutor(n_threads) as pool:
         helpers = [pool.submit(fill) for _ in range(n_threads - 1)]
         fill()

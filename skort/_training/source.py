@@ -18,6 +18,8 @@ _DEVICE_BYTES = 2 << 30
 #: Denser matrices are multiplied faster after being made dense, a chunk at a time.
 _SPARSE_DENSITY = 0.02
 _BYTES_PER_ENTRY = 12
+#: For rows up to this size, finding one in memory takes longer than copying it again.
+_SHORT_ROW_BYTES = 512
 
 
 def cast(array: np.ndarray, dtype: np.dtype, name: str = "X") -> np.ndarray:
@@ -40,8 +42,12 @@ def is_ready(array: np.ndarray, dtype: np.dtype) -> bool:
 
 
 def dense_rows(X: Any, rows: np.ndarray | slice, dtype: np.dtype) -> np.ndarray:
-    block = X[rows]  # not np.take, which would first copy all of a strided X
-    return cast(block if isinstance(block, np.ndarray) else block.toarray(), dtype)
+    if not isinstance(X, np.ndarray):
+        return cast(X[rows].toarray(), dtype)
+    # take is the faster, but it would first copy all of a strided X.
+    if isinstance(rows, slice) or not is_ready(X, X.dtype):
+        return cast(X[rows], dtype)
+    return cast(X.take(rows, axis=0), dtype)
 
 
 def sparse_rows(block: Any, batch_size: int, dtype: np.dtype) -> dict[str, np.ndarray]:
@@ -71,7 +77,8 @@ class BatchSource:
     """Supplies the values of a `feeds.Chunk`.
 
     The targets and weights stay on the device for the whole fit. So does `X` if
-    onnxruntime can read it as it is; any other `X` is converted a chunk at a time.
+    onnxruntime can read it as it is. The rows of any other `X` are copied out a chunk
+    at a time.
     """
 
     def __init__(
@@ -87,6 +94,8 @@ class BatchSource:
         )
         self._X = X
         self._dtype = dtype = network.input_dtype
+        is_short = X.shape[1] * dtype.itemsize <= _SHORT_ROW_BYTES
+        self._gathers_ahead = is_short and device == CPU
         y = y if self.form.coded else cast(y, network.dtype, "y")
         self._device = device
         self._whole = {"y": y}
@@ -94,21 +103,33 @@ class BatchSource:
             sample_weight = cast(sample_weight, network.dtype, "sample_weight")
             self._whole["sample_weight"] = sample_weight
         self.sample_weight = sample_weight
+        #: The most rows that a chunk should have.
         self.max_rows = rows_per_chunk(X, self.form.sparse, dtype)
         if isinstance(X, np.ndarray):
             fits = device == CPU or X.nbytes <= _DEVICE_BYTES
             if len(X) <= self.max_rows or (fits and is_ready(X, dtype)):
-                self._whole["X"] = cast(X, dtype)
-                self.max_rows = max(1, CHUNK_BYTES // (16 * network.n_outputs))
+                self._whole["X"] = self._X = cast(X, dtype)
+                by_targets = max(1, CHUNK_BYTES // (16 * network.n_outputs))
+                by_rows = self.max_rows if self._gathers_ahead else by_targets
+                self.max_rows = min(by_rows, by_targets)
+
+    def make_room(self, row_bytes: int) -> None:
+        """Keep chunks small enough for a further feed of `row_bytes` a row."""
+        self.max_rows = min(self.max_rows, CHUNK_BYTES // (row_bytes + 1) + 1)
 
     @cached_property
     def _resident(self) -> dict[str, Any]:
         return {name: self._device.put(array) for name, array in self._whole.items()}
 
-    def chunk(self, index: np.ndarray, resident: bool = True) -> dict[str, Any]:
-        """Return the feeds for a matrix of row indices, with a row for each batch."""
+    def chunk(
+        self, index: np.ndarray, resident: bool = True, ahead: bool = False
+    ) -> dict[str, Any]:
+        """Return the feeds for a matrix of row indices, with a row for each batch.
+
+        `ahead` says that the session is busy meanwhile, so gathering is free here.
+        """
         feeds = {"index": index, **(self._resident if resident else self._whole)}
-        if "X" in feeds:
+        if "X" in feeds and not (ahead and self._gathers_ahead):
             feeds["X_index"] = index
         elif self.form.sparse:
             block = self._X[index.ravel()]
@@ -118,8 +139,7 @@ class BatchSource:
             ends = block.indptr[1:].reshape(index.shape)
             feeds["X_ends"] = (ends - starts[:-1, None]).astype(np.int32)
         else:
-            feeds["X"] = dense_rows(self._X, index.ravel(), self._dtype)
-            feeds["X_index"] = np.arange(index.size, dtype=np.int64).reshape(
-                index.shape
-            )
+            rows = dense_rows(self._X, index.ravel(), self._dtype)
+            feeds["X"] = rows.reshape(len(index), -1)
+            feeds["X_index"] = np.arange(len(index), dtype=np.int64)[:, None]
         return feeds

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,14 +15,20 @@ from skort._graph.serialize import to_model
 from skort._graph.tensor import Shape, Tensor, placeholder
 from skort._runtime.devices import CPU, Device, to_numpy
 from skort._runtime.session import CACHE_SIZE, Session
+from skort._runtime.threads import choose_threads, read_ahead
 from skort._training.feeds import Chunk, Form
 from skort._training.loop import State
 from skort._training.rewrites import tuned
-from skort._training.sizing import steps_per_call
+from skort._training.sizing import steps_per_call, training_threads
 from skort._training.source import BatchSource
 
 #: Calls end at multiples of this step count, where tiny numbers are flushed.
 _PERIOD = 256
+#: With this many calls in a row, a thread that prepares the next one pays.
+_MIN_CALLS_AHEAD = 4
+
+#: The step count before a call, and the rows of each of its batches.
+_Call = tuple[int, np.ndarray]
 
 #: Makes further feeds for a call from its first step, its steps, and the batch size.
 ExtraFeeds = Callable[[int, int, int], Mapping[str, np.ndarray]]
@@ -95,17 +102,22 @@ class Trainer:
         step: Step,
         source: BatchSource,
         state: Mapping[str, np.ndarray],
-        n_threads: int,
+        n_threads: int | None,
+        batch_size: int,
         device: Device,
         steps_done: int = 0,
     ) -> None:
+        self._requested_threads = n_threads
+        n_threads = training_threads(
+            n_threads, step.network, batch_size, step.form.sparse
+        )
         self.steps_done = steps_done
         self.rows_done = 0
         self._network = step.network
         self._source = source
         self._train, self._flush, self._names = _compile(step, n_threads, device)
         self._state: Mapping[str, Any] = state
-        self._is_first_call = True
+        self._is_fresh = True
 
     def read(self) -> dict[str, np.ndarray]:
         return {name: to_numpy(value) for name, value in self._state.items()}
@@ -116,7 +128,7 @@ class Trainer:
         return self._train.device == CPU
 
     def go_on(self, source: BatchSource) -> None:
-        self._source, self._is_first_call = source, True
+        self._source, self._is_fresh = source, True
 
     def write(self, state: Mapping[str, np.ndarray]) -> None:
         self._state = {name: state[name] for name in self._names}
@@ -130,38 +142,59 @@ class Trainer:
         extra_feeds: ExtraFeeds | None = None,
     ) -> Any:
         """Take a step for each batch of `order`; return the rows' total loss."""
-        n_full = len(order) // batch_size * batch_size
+        calls = list(self._plan(order, batch_size, skip_weightless))
+        # Binding values to the device does not pay for the one call of a partial_fit.
+        lone, self._is_fresh = self._is_fresh and len(calls) == 1, False
+        session_run = self._train.run if lone else self._train.run_on_device
+        ahead = len(calls) >= _MIN_CALLS_AHEAD and self._has_spare_thread
+
+        def read(call: _Call) -> dict[str, Any]:
+            first_step, index = call  # nothing runs while the first call is read
+            feeds = self._source.chunk(index, not lone, ahead and call is not calls[0])
+            if extra_feeds is not None:
+                feeds.update(extra_feeds(first_step, *index.shape))
+            return feeds
+
         total = 0.0
+        with closing(read_ahead(read, calls, ahead)) as chunks:
+            for feeds in chunks:
+                total = total + self._call(session_run, feeds, h)
+        return total
+
+    @cached_property
+    def _has_spare_thread(self) -> bool:
+        busy = self._train.n_threads
+        return choose_threads(self._requested_threads, busy + 1) > busy
+
+    def _plan(
+        self, order: np.ndarray, batch_size: int, skip_weightless: bool
+    ) -> Iterator[_Call]:
+        n_full = len(order) // batch_size * batch_size
+        step, weight = self.steps_done, self._source.sample_weight
         for index in (order[:n_full].reshape(-1, batch_size), order[None, n_full:]):
             if not index.size:
                 continue
             limit = self._steps_per_call(index.shape[1]) if len(index) > 1 else 1
             while len(index):
-                n_steps = min(limit, _PERIOD - self.steps_done % _PERIOD)
+                n_steps = min(limit, _PERIOD - step % _PERIOD)
                 now, index = index[:n_steps], index[n_steps:]
-                weight = self._source.sample_weight
                 if skip_weightless and weight is not None:
                     now = now[weight[now].sum(axis=1) != 0]
                 if len(now):
-                    total = total + self._call(now, h, extra_feeds)
-        return total
+                    yield step, now
+                    step += len(now)
 
     def _steps_per_call(self, n_rows: int) -> int:
         limit = steps_per_call(self._network, n_rows, self._source.form.sparse)
         return max(1, min(limit, self._source.max_rows // n_rows))
 
     def _call(
-        self, index: np.ndarray, h: Sequence[float], extra_feeds: ExtraFeeds | None
+        self, run: Callable[..., list[Any]], feeds: dict[str, Any], h: Sequence[float]
     ) -> Any:
-        # Binding values to the device pays from the second call on. A small
-        # partial_fit makes only one.
-        lone, self._is_first_call = self._is_first_call, False
-        feeds = self._source.chunk(index, resident=not lone)
+        index = feeds["index"]
         feeds["numbers"] = np.array([self.steps_done, self.rows_done, *h], np.float64)
-        if extra_feeds is not None:
-            feeds.update(extra_feeds(self.steps_done, *index.shape))
         feeds.update(self._state)
-        loss, *values = (self._train.run if lone else self._train.run_on_device)(feeds)
+        loss, *values = run(feeds)
         steps_done = self.steps_done + len(index)
         if steps_done % _PERIOD == 0:
             values = self._flush.run_on_device(dict(zip(self._names, values)))
