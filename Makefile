@@ -11,13 +11,17 @@ PYTEST = -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 export ORT_DISABLE_TELEMETRY ?= 1
 
-.PHONY: demo test lint test-standard test-training test-matrix test-oldest \
-	test-newest test-newest-python test-install docs notebooks bench bench-peers clean
+.PHONY: demo test lint test-standard test-training training-environment test-matrix \
+	test-oldest test-newest test-newest-python test-install docs notebooks bench \
+	bench-peers clean
 
 demo: .venv/skort
 	.venv/bin/python -m skort
 
-test: lint test-standard test-training
+# The second environment is installed while the linters run.
+test: .venv/extra-lint .venv/extra-test .venv/extra-dask
+	$(MAKE) --jobs 2 lint training-environment
+	$(MAKE) test-standard test-training
 
 lint: .venv/extra-lint .venv/extra-test
 	.venv/bin/ruff check .
@@ -28,9 +32,12 @@ lint: .venv/extra-lint .venv/extra-test
 test-standard: .venv/extra-test .venv/extra-dask
 	.venv/bin/python $(PYTEST)
 
-test-training: .venv/skort
+test-training: training-environment
+	@if [ -e .venv-training/ready ]; then .venv-training/bin/python $(PYTEST); fi
+
+training-environment: .venv/skort
 	@if .venv/bin/python $(PIP) install --dry-run --no-deps $(TRAINING_BUILD); then \
-		$(MAKE) .venv-training/ready && .venv-training/bin/python $(PYTEST); \
+		$(MAKE) .venv-training/ready; \
 	else \
 		echo "$(TRAINING_BUILD) has no wheel here: skipping the tests on that runtime."; \
 		test -z "$$CI"; \
