@@ -14,7 +14,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(fit.networks, fit.shapes, fit.linear),
-        *(calls.search, calls.calls, calls.startup),
+        *(calls.search, calls.calls, calls.other_calls, calls.startup),
         *(features.options, features.threads, scale.memory),
     )
 }

@@ -10,12 +10,13 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from sklearn.linear_model import SGDRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPRegressor
 
 from benchmarks.measure import Figure, alternate, duration, ratio, repeated
-from benchmarks.workloads import regression
-from skort import ORTMLPRegressor
+from benchmarks.workloads import regression, sparse_regression
+from skort import ORTMLPRegressor, from_sklearn
 
 _GRID = {
     "alpha": [1e-4, 1e-2],
@@ -82,6 +83,25 @@ def calls() -> Iterator[Figure]:
         detail = f"{duration(slow, n)} to {duration(fast, n)}"
         name = f"`predict` of {n_rows:,} row{'s' * (n_rows > 1)}"
         yield Figure(name, ratio(slow, fast), detail, at_least=target)
+
+
+def other_calls() -> Iterator[Figure]:
+    """Calls that have no target: on sparse rows, and on a linear model."""
+    dense = regression(100_000, 20, "float32")
+    sparse = sparse_regression(20_000, 50_000, 100, zipf=True)
+    cases = [
+        ("MLP: `predict` of sparse 20,000 x 50,000", MLPRegressor, sparse, "predict"),
+        ("SGD: `predict` of the same", SGDRegressor, sparse, "predict"),
+        ("SGD: `predict` of 100,000 dense rows", SGDRegressor, dense, "predict"),
+        ("SGD: `partial_fit` of 32 rows", SGDRegressor, dense, "partial_fit"),
+    ]
+    for name, cls, (X, y, _, _), method in cases:
+        theirs = cls(random_state=0).partial_fit(X[:200], y[:200])
+        arguments, n = ((X,), 3) if method == "predict" else ((X[:32], y[:32]), 300)
+        calls = (getattr(model, method) for model in (theirs, from_sklearn(theirs)))
+        slow, fast = alternate(*(repeated(partial(f, *arguments), n) for f in calls))
+        detail = f"{duration(slow, n)} to {duration(fast, n)}"
+        yield Figure(name, ratio(slow, fast), detail)
 
 
 def startup() -> Iterator[Figure]:

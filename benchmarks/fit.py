@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from sklearn.datasets import load_digits
-from sklearn.linear_model import SGDRegressor
+from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import skort
@@ -84,6 +85,14 @@ def linear() -> Iterator[Figure]:
     for dtype, target in zip(DTYPES, (3, 1.5)):
         data = workloads.regression(200_000, 50, dtype)
         yield speed_up(f"200,000 x 50, {dtype}", model, data, target)
+    data = workloads.regression(200_000, 50, "float32")
+    by_column = data._replace(X=np.asfortranarray(data.X))
+    yield speed_up("200,000 x 50, float32, column-major", model, by_column, rounds=3)
+    for edges in ([0], [-1, 0, 1]):
+        y, y_test = (np.digitize(y, edges) for y in (data.y, data.y_test))
+        name = f"200,000 x 50, float32, {len(edges) + 1} classes"
+        labelled = data._replace(y=y, y_test=y_test)
+        yield speed_up(name, SGDClassifier(**settings), labelled, rounds=3)
     data = workloads.sparse_regression(100_000, 100_000, 20, zipf=False)
     learning = SGDRegressor(learning_rate="constant", eta0=0.3, alpha=1e-7, **settings)
     yield speed_up("sparse 100,000 x 100,000", model, data, 0.7)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -155,11 +155,9 @@ class Trainer:
                 feeds.update(extra_feeds(first_step, *index.shape))
             return feeds
 
-        total = 0.0
+        # With map, no variable holds a spent chunk while the next but one is read.
         with closing(read_ahead(read, calls, ahead)) as chunks:
-            for feeds in chunks:
-                total = total + self._call(session_run, feeds, h)
-        return total
+            return sum(map(partial(self._call, session_run, h), chunks), 0.0)
 
     @cached_property
     def _has_spare_thread(self) -> bool:
@@ -189,7 +187,7 @@ class Trainer:
         return max(1, min(limit, self._source.max_rows // n_rows))
 
     def _call(
-        self, run: Callable[..., list[Any]], feeds: dict[str, Any], h: Sequence[float]
+        self, run: Callable[..., list[Any]], h: Sequence[float], feeds: dict[str, Any]
     ) -> Any:
         index = feeds["index"]
         feeds["numbers"] = np.array([self.steps_done, self.rows_done, *h], np.float64)
