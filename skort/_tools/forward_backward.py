@@ -117,6 +117,8 @@ class ForwardBackward:
         )
         if missing := [name for name in self._inputs if name not in arrays]:
             raise ValueError(f"The feeds lack the model's inputs {missing}.")
+        for name in feeds:
+            _refuse_empty(name, arrays[name], self._inputs[name])
         values = dict(zip(self._forward.outputs, self._forward.run(arrays)))
         outputs = {name: values.pop(name) for name in self._names[0]}
         self._last = values, {name: outputs[name].shape for name in self._seeds}
@@ -174,6 +176,15 @@ def _require_mapping(values: Any, argument: str, names: Iterable[str]) -> None:
         raise TypeError(
             f"{argument} must be a dict of arrays under the names {sorted(names)}. Got "
             f"{type(values).__name__}."
+        )
+
+
+def _refuse_empty(name: str, array: np.ndarray, declared: Tensor) -> None:
+    """Keep an empty array from onnxruntime, where some kernels crash or hang on one."""
+    if array.size == 0 and 0 not in (declared.known_shape or ()):
+        raise ValueError(
+            f"{name!r} is empty: its shape is {array.shape}. Each axis needs at least "
+            "one entry."
         )
 
 

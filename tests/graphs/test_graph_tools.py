@@ -248,6 +248,26 @@ def test_forward_takes_other_weights():
     assert_array_equal(passes.forward({"x": X.astype(">f8")})["u"], X * [1, 2])
 
 
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0)])
+def test_forward_refuses_an_empty_input(shape):
+    model = """scale (float[N, M] x) => (float[N, M] y) <float[1] w = {2}> {
+        y = Mul(x, w)
+    }"""
+    passes = skort.ForwardBackward(parse(model))
+    with pytest.raises(ValueError, match="'x' is empty"):
+        passes.forward({"x": np.ones(shape)})
+
+
+def test_forward_takes_an_input_that_is_declared_empty():
+    model = """join (float[N] x, float[0] none) => (float[N] y) <float[1] w = {2}> {
+        joined = Concat<axis = 0>(x, none)
+        y = Mul(joined, w)
+    }"""
+    passes = skort.ForwardBackward(parse(model))
+    assert_array_equal(passes.forward({"x": [1, 2], "none": []})["y"], [2, 4])
+    assert_array_equal(passes.backward({"y": [1, 1]})["w"], [3])
+
+
 def test_forward_backward_errors():
     passes = skort.ForwardBackward(quadratic())
     with pytest.raises(ValueError, match="forward before backward"):
