@@ -1,9 +1,27 @@
 """scikit-learn estimators that train on ONNX Runtime."""
 
+# The estimators are declared here, with their behaviour in `_estimators`, so that both
+# pickles and `inspect` find them as `skort.<Name>`.
+
+import collections.abc as _abc
+import typing as _t
+
+from numpy.random import RandomState as _RandomState
+from numpy.typing import DTypeLike as _DTypeLike
+from sklearn import linear_model as _linear_model
+from sklearn import neural_network as _neural_network
+
 from skort import ops
-from skort._estimators.graph import ORTGraphClassifier, ORTGraphRegressor
-from skort._estimators.mlp import ORTMLPClassifier, ORTMLPRegressor
-from skort._estimators.sgd import ORTSGDClassifier, ORTSGDRegressor
+from skort._estimators import constraints as _constraints
+from skort._estimators import parameter_docs as _docs
+from skort._estimators import recipe as _recipe
+from skort._estimators.classifier import Classifier as _Classifier
+from skort._estimators.graph import BaseGraphEstimator as _BaseGraphEstimator
+from skort._estimators.mlp import BaseMLP as _BaseMLP
+from skort._estimators.regressor import Regressor as _Regressor
+from skort._estimators.sgd import BaseSGD as _BaseSGD
+from skort._estimators.sgd import BaseSGDClassifier as _BaseSGDClassifier
+from skort._models.imported.reading import ModelSource as _ModelSource
 from skort._tools.export import to_onnx
 from skort._tools.forward_backward import ForwardBackward
 from skort._tools.from_sklearn import from_sklearn
@@ -36,3 +54,492 @@ __all__ = [
     "show_versions",
     "to_onnx",
 ]
+
+
+@_docs.public_estimator(
+    _docs.NETWORK_REGRESSOR | _docs.PERCEPTRON,
+    _docs.LAYERS | _docs.NETWORK_FITTED | _docs.TARGET_STATISTICS,
+)
+class ORTMLPRegressor(_Regressor, _BaseMLP):
+    """A multi-layer perceptron regressor that trains on ONNX Runtime.
+
+    With the same parameters and `random_state` it gives the model that
+    :class:`~sklearn.neural_network.MLPRegressor` gives. The parameters after `max_fun`
+    are skort's own, and are off by default.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from skort import ORTMLPRegressor
+    >>> X, y = make_regression(n_samples=500, n_features=5, random_state=0)
+    >>> model = ORTMLPRegressor(scale_target=True, random_state=0).fit(X, y)
+    >>> model.score(X, y) > 0.95
+    True
+    """
+
+    _parameter_constraints = _constraints.NETWORK_REGRESSOR | _constraints.PERCEPTRON
+    _counterpart = _neural_network.MLPRegressor
+
+    def __init__(
+        self,
+        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
+        hidden_layer_sizes: _abc.Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        solver: _t.Any = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | _RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        dropout: float = 0.0,
+        l1_ratio: float = 0.0,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+        huber_delta: float = 1.0,
+        quantile: float = 0.5,
+        absolute_ratio: float = 0.5,
+        scale_target: bool = False,
+        init: _t.Any = None,
+        dtype: _DTypeLike | None = None,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        gradients: str = "auto",
+        engine: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+    @classmethod
+    def tabular(cls, **overrides: _t.Any) -> _t.Self:
+        """Return a regressor with settings that work well on tables, untuned.
+
+        It trains in float32 on a standardised target, with a cosine schedule, an L1
+        penalty and weight decay. It keeps the epoch that scores best on a tenth of the
+        rows, so it needs more than ten.
+
+        Parameters
+        ----------
+        **overrides : dict
+            Constructor parameters, which replace the recipe's.
+
+        Returns
+        -------
+        estimator : ORTMLPRegressor
+            Not fitted. Standardise the columns that it is given.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> from skort import ORTMLPRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> mlp = ORTMLPRegressor.tabular(random_state=0)
+        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.4
+        True
+        """
+        return cls(**_recipe.REGRESSOR | overrides)
+
+
+@_docs.public_estimator(
+    _docs.NETWORK_CLASSIFIER | _docs.PERCEPTRON,
+    _docs.CLASSES | _docs.LAYERS | _docs.NETWORK_FITTED,
+)
+class ORTMLPClassifier(_Classifier, _BaseMLP):
+    """A multi-layer perceptron classifier that trains on ONNX Runtime.
+
+    With the same parameters and `random_state` it gives the model that
+    :class:`~sklearn.neural_network.MLPClassifier` gives, for binary, multiclass and
+    multilabel data. The parameters after `max_fun` are skort's own, and are off by
+    default.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skort import ORTMLPClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = ORTMLPClassifier(random_state=0).fit(X, y)
+    >>> model.predict(X[:4])
+    array([0, 1, 2, 3])
+    """
+
+    _parameter_constraints = _constraints.NETWORK_CLASSIFIER | _constraints.PERCEPTRON
+    _counterpart = _neural_network.MLPClassifier
+
+    def __init__(
+        self,
+        hidden_layer_sizes: _abc.Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        solver: _t.Any = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | _RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        dropout: float = 0.0,
+        l1_ratio: float = 0.0,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+        loss: str | _abc.Callable[..., _t.Any] = "log_loss",
+        class_weight: _t.Any = None,
+        init: _t.Any = None,
+        dtype: _DTypeLike | None = None,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        gradients: str = "auto",
+        engine: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+    @classmethod
+    def tabular(cls, **overrides: _t.Any) -> _t.Self:
+        """Return a classifier with settings that work well on tables, untuned.
+
+        It trains one wide layer on all the rows, in float32, with a cosine schedule, an
+        L1 penalty and dropout.
+
+        Parameters
+        ----------
+        **overrides : dict
+            Constructor parameters, which replace the recipe's.
+
+        Returns
+        -------
+        estimator : ORTMLPClassifier
+            Not fitted. Standardise the columns that it is given.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> from skort import ORTMLPClassifier
+        >>> X, y = load_wine(return_X_y=True)
+        >>> mlp = ORTMLPClassifier.tabular(random_state=0)
+        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.95
+        True
+        """
+        return cls(**_recipe.CLASSIFIER | overrides)
+
+
+@_docs.public_estimator(_docs.LINEAR_REGRESSOR, _docs.LINEAR_REGRESSOR_FITTED)
+class ORTSGDRegressor(_Regressor, _BaseSGD):
+    """A linear regressor that trains by SGD on ONNX Runtime.
+
+    With the same parameters and `random_state` it gives the coefficients that
+    :class:`~sklearn.linear_model.SGDRegressor` gives.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from skort import ORTSGDRegressor
+    >>> X, y = make_regression(n_samples=5000, n_features=5, noise=1, random_state=0)
+    >>> ORTSGDRegressor(random_state=0).fit(X, y).score(X, y) > 0.99
+    True
+    """
+
+    _parameter_constraints = _constraints.LINEAR_REGRESSOR
+    _counterpart = _linear_model.SGDRegressor
+
+    def __init__(
+        self,
+        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 0.0001,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        random_state: int | _RandomState | None = None,
+        learning_rate: str = "invscaling",
+        eta0: float = 0.01,
+        power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        warm_start: bool = False,
+        average: bool | int = False,
+        batch_size: int | str = "auto",
+        init: _t.Any = None,
+        dtype: _DTypeLike | None = None,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        gradients: str = "auto",
+        engine: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@_docs.public_estimator(_docs.LINEAR_CLASSIFIER, _docs.LINEAR_CLASSIFIER_FITTED)
+class ORTSGDClassifier(_BaseSGDClassifier):
+    """A linear classifier that trains by SGD on ONNX Runtime.
+
+    With the same parameters and `random_state` it gives the coefficients that
+    :class:`~sklearn.linear_model.SGDClassifier` gives. As there, more than two classes
+    are learnt one against the rest, and each stops on its own.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from skort import ORTSGDClassifier
+    >>> X, y = [[-2, -1], [-1, -1], [1, 1], [2, 1]], ["no", "no", "yes", "yes"]
+    >>> ORTSGDClassifier(random_state=0).fit(X, y).predict([[3, 2]]).tolist()
+    ['yes']
+    """
+
+    _parameter_constraints = _constraints.LINEAR_CLASSIFIER
+    _counterpart = _linear_model.SGDClassifier
+
+    def __init__(
+        self,
+        loss: str | _abc.Callable[..., _t.Any] = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 0.0001,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        n_jobs: int | None = None,
+        random_state: int | _RandomState | None = None,
+        learning_rate: str = "optimal",
+        eta0: float = 0.01,
+        power_t: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: _t.Any = None,
+        warm_start: bool = False,
+        average: bool | int = False,
+        batch_size: int | str = "auto",
+        init: _t.Any = None,
+        dtype: _DTypeLike | None = None,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        gradients: str = "auto",
+        engine: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@_docs.public_estimator(
+    _docs.NETWORK_REGRESSOR | _docs.GRAPH, _docs.GRAPH_FITTED | _docs.TARGET_STATISTICS
+)
+class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
+    """A regressor that trains the initializers of any differentiable ONNX model.
+
+    The model's output has an entry for each column of `y`. With ``loss='poisson'`` it
+    is the logarithm of the prediction. A fitted estimator holds the whole model.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import onnx.parser
+    >>> from skort import ORTGraphRegressor
+    >>> model = onnx.parser.parse_model('''
+    ...     <opset_import: ["" : 18]>
+    ...     wave (double[N] x) => (double[N] y) <double[1] a = {1}> {
+    ...         sine = Sin(x)
+    ...         y = Mul(a, sine)
+    ...     }''')
+    >>> X = np.linspace(0, 6, 50).reshape(-1, 1)
+    >>> est = ORTGraphRegressor(model, solver="lbfgs").fit(X, 3 * np.sin(X[:, 0]))
+    >>> est.weights_["a"].round(2)
+    array([3.])
+    """
+
+    _parameter_constraints = _constraints.for_graph(_constraints.NETWORK_REGRESSOR)
+
+    def __init__(
+        self,
+        model: _ModelSource,
+        *,
+        trainable: str | _abc.Sequence[str] | None = None,
+        inputs: _abc.Mapping[str, _t.Any] | None = None,
+        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
+        solver: _t.Any = "adam",
+        alpha: float = 0.0,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | _RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        l1_ratio: float = 0.0,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+        huber_delta: float = 1.0,
+        quantile: float = 0.5,
+        absolute_ratio: float = 0.5,
+        scale_target: bool = False,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        gradients: str = "auto",
+        engine: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@_docs.public_estimator(
+    _docs.NETWORK_CLASSIFIER | _docs.GRAPH, _docs.CLASSES | _docs.GRAPH_FITTED
+)
+class ORTGraphClassifier(_Classifier, _BaseGraphEstimator):
+    """A classifier that trains the initializers of an ONNX model that outputs logits.
+
+    The model gives a logit for each class, in the order of `classes_`, or for each
+    label of multilabel data. For two classes, one logit will also do. Once fitted, the
+    estimator holds the whole model.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import onnx.parser
+    >>> from skort import ORTGraphClassifier
+    >>> model = onnx.parser.parse_model('''
+    ...     <opset_import: ["" : 18]>
+    ...     threshold (float[N] x) => (float[N] logit) <float[1] cut = {0}> {
+    ...         logit = Sub(x, cut)
+    ...     }''')
+    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "very high", "very high"]
+    >>> est = ORTGraphClassifier(model, solver="lbfgs").fit(X, y)
+    >>> est.predict([[4], [6]]).tolist()
+    ['low', 'very high']
+    """
+
+    _parameter_constraints = _constraints.for_graph(_constraints.NETWORK_CLASSIFIER)
+
+    def __init__(
+        self,
+        model: _ModelSource,
+        *,
+        trainable: str | _abc.Sequence[str] | None = None,
+        inputs: _abc.Mapping[str, _t.Any] | None = None,
+        solver: _t.Any = "adam",
+        alpha: float = 0.0,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | _RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        l1_ratio: float = 0.0,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+        loss: str | _abc.Callable[..., _t.Any] = "log_loss",
+        class_weight: _t.Any = None,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        gradients: str = "auto",
+        engine: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,14 +1,18 @@
-"""What all estimators share: checking a call, fitting, predicting and exporting."""
+"""What all estimators share: checking a call, publishing a fit, predicting, exporting.
+
+A fit works on a draft of the estimator, whose attributes replace the estimator's in one
+assignment. So a failed call leaves nothing to undo, and a method that works on a
+`_snapshot` sees one whole model, whatever another thread does meanwhile.
+"""
 
 from __future__ import annotations
 
 import copy
 import json
 import operator
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,40 +20,56 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin
-from skort._estimators.fit_loop import (
-    CallbackProgress,
-    FitCall,
-    Progress,
-    Run,
-    Samples,
-    seeded,
-)
-from skort._estimators.inputs import FLOAT32, FLOAT64, check_X, check_X_y, float_type
-from skort._estimators.persistence import PicklingMixin
-from skort._estimators.rollback import RestoredOnError
+from skort._engines.choice import Compute
+from skort._engines.tables import cast
+from skort._estimators import persistence
+from skort._estimators.inputs import FLOAT32, FLOAT64, check_X_y, float_type
+from skort._estimators.tasks import Task
+from skort._fitting.call import FitCall
+from skort._formulas import links
+from skort._formulas.losses import Loss
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.tensor import ROWS, Tensor, constant, placeholder
-from skort._pieces import links
-from skort._pieces.losses import Loss
+from skort._inference.predict import predict
+from skort._inference.row_losses import row_losses
 from skort._runtime.devices import CPU, DeviceUnavailableError, parse_device
-from skort._training.inference import predict
-from skort._training.row_losses import evaluate_loss
-from skort._training.source import cast
+from skort._runtime.warning import warn
+from skort._training.data import Samples
 from skort._training.trainer import Step
 from skort._version import __version__
 
+#: `X_val`, `y_val` and `sample_weight_val`.
+Validation = tuple[Any, Any, Any]
+NO_VALIDATION: Validation = None, None, None
+#: Copying a longer curve in every `partial_fit` would slow a stream down.
+_LONG_CURVE = 1000
 
-class BaseORTEstimator(
-    PicklingMixin, SklearnOnnxMixin, CallbackSupportMixin, BaseEstimator, ABC
-):
-    """A family (network, linear) and a task (regressor, classifier) complete this."""
+
+def is_incremental(estimator: BaseORTEstimator) -> bool:
+    if getattr(estimator, "solver", None) == "lbfgs":
+        raise AttributeError(
+            "partial_fit is only available for stochastic optimizers. lbfgs is not "
+            "stochastic."
+        )
+    return True
+
+
+def extended(curve: list[float], more: Sequence[float], call: FitCall) -> list[float]:
+    """Return a fitted curve with this call's epochs, as the last act of the call."""
+    if call.incremental and len(curve) > _LONG_CURVE and not call.is_watched:
+        curve += more
+        return curve
+    return [*curve, *more]
+
+
+class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
+    """A family (dense, linear, imported) and `Regressor` or `Classifier` complete it."""
 
     #: The public fitted attribute that holds the weights.
     _weights_attribute: str
@@ -57,23 +77,44 @@ class BaseORTEstimator(
     _fitted_state: tuple[str, ...]
     _multi_output: bool
     _checked_params: tuple[Any, ...] | None = None
-    # A callback may save the model that it gets. The running fit is no part of that.
-    _transient = (
-        *PicklingMixin._transient,
-        *("_callback_fit_ctx", "_skl_callbacks_to_teardown"),
+    #: What is not pickled. A callback may save a model: the running fit is no part of it.
+    _transient: tuple[str, ...] = (
+        *("_checked_params", "_callback_fit_ctx", "_skl_callbacks_to_teardown"),
     )
 
     device: str
     dtype: DTypeLike | None
     early_stopping: bool
+    engine = "auto"  # also for a subclass whose constructor is older than it
     gradients: str
     loss: Any
+    max_iter: int
     n_features_in_: int
+    n_iter_no_change: Any
     n_threads: int | None
     random_state: Any
+    shuffle: bool
+    validation_fraction: float
+    verbose: int
     warm_start: bool
 
     # The family's part
+
+    @abstractmethod
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Validation = NO_VALIDATION,
+        *,
+        incremental: bool = False,
+        classes: Any = None,
+    ) -> Self: ...
+
+    @abstractmethod
+    def _check_combinations(self, incremental: bool) -> None:
+        """Refuse parameters that are valid one by one, but not together."""
 
     @abstractmethod
     def _weights(self) -> Sequence[Any]:
@@ -86,29 +127,19 @@ class BaseORTEstimator(
     def _loss(self, network: Network) -> Loss: ...
 
     @abstractmethod
-    def _start(self, call: FitCall, **initial: Any) -> Run:
-        """Set the initial weights unless the call resumes, and prepare the training."""
-
-    @abstractmethod
-    def _step(self, network: Network, form: Any) -> Step: ...
-
-    def _check_combinations(self, incremental: bool) -> None:
-        """Refuse parameters that are valid one by one, but not together."""
+    def _step(self, network: Network) -> Step: ...
 
     # The task's part
 
+    @property
     @abstractmethod
-    def _learn_targets(
-        self, y: np.ndarray, classes: Any, resume: bool, incremental: bool
-    ) -> None:
+    def _task(self) -> Task: ...
+
+    @abstractmethod
+    def _learn_task(
+        self, y: np.ndarray, weight: Any, classes: Any, resume: bool, incremental: bool
+    ) -> Task:
         """Learn how to encode `y`, or check that it suits what was learnt."""
-
-    @abstractmethod
-    def _encode(self, y: np.ndarray) -> np.ndarray:
-        """Return `y` in the form of `Samples.y`."""
-
-    @abstractmethod
-    def _count_outputs(self, y: np.ndarray) -> int: ...
 
     @abstractmethod
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
@@ -122,55 +153,42 @@ class BaseORTEstimator(
             if name not in ("self", "__class__"):
                 setattr(self, name, value)
 
-    def _partial_fit(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any = None
-    ) -> None:
-        self._fit(X, y, sample_weight, incremental=True, classes=classes)
+    def _twin(self, attributes: dict[str, Any]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = attributes
+        return twin
 
-    def _fit(
+    def _checked_call(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        *,
-        incremental: bool = False,
-        classes: Any = None,
-        validation: tuple[Any, Any, Any] = (None, None, None),
-        **initial: Any,
-    ) -> Run:
-        with RestoredOnError(self):
-            self._check_params(incremental)
-            resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
-            if not resume:
-                for name in self._fitted_state:
-                    self.__dict__.pop(name, None)
-            checked_X, checked_y = check_X_y(
-                self, X, y, reset=not resume, multi_output=self._multi_output
-            )
-            self._learn_targets(checked_y, classes, resume, incremental)
-            data = self._samples(checked_X, checked_y, sample_weight)
-            with seeded(self.random_state) as generator:
-                call = FitCall(
-                    data,
-                    self._validation_samples(data, *validation),
-                    self._training_dtype(data.X, resume),
-                    self._count_outputs(data.y),
-                    generator,
-                    incremental,
-                    resume,
-                )
-                run = self._start(call, **initial)
-                if hasattr(self, "_skl_callbacks"):
-                    self._train_with_callbacks(run, X, y, sample_weight)
-                else:
-                    run.train(Progress())
-        return run
+        data: tuple[Any, Any, Any],
+        validation: Validation,
+        generator: np.random.RandomState,
+        incremental: bool,
+        classes: Any,
+    ) -> tuple[Self, Task, FitCall]:
+        """Return a draft that has learnt the features and the targets, and its call."""
+        draft = self._twin(vars(self).copy())
+        draft._check_params(incremental)
+        resume = draft.__sklearn_is_fitted__() and (incremental or draft.warm_start)
+        if not resume:
+            for name in self._fitted_state:
+                vars(draft).pop(name, None)
+        X, y, weight = draft._checked_rows(*data, reset=not resume)
+        task = draft._learn_task(y, weight, classes, resume, incremental)
+        samples = Samples(X, task.encode(y), weight)
+        n_outputs = task.count_outputs(samples.y)
+        held_out = draft._validation_samples(task, n_outputs, *validation)
+        dtype = draft._training_dtype(X, resume)
+        flags = incremental, resume, hasattr(self, "_skl_callbacks")
+        return (
+            draft,
+            task,
+            FitCall(samples, held_out, dtype, n_outputs, generator, *flags),
+        )
 
-    @with_callbacks
-    def _train_with_callbacks(
-        self, run: Run, X: Any, y: Any, sample_weight: Any
-    ) -> None:
-        CallbackProgress(run, X, y, sample_weight).train()
+    def _publish(self, draft: Self, fitted: dict[str, Any]) -> None:
+        """Become the draft, with these attributes."""
+        self.__dict__ = vars(draft) | fitted
 
     def _check_params(self, incremental: bool) -> None:
         # Validating takes longer than a small partial_fit, so it is not repeated.
@@ -181,17 +199,18 @@ class BaseORTEstimator(
             self._checked_params = current
         self._check_combinations(incremental)
 
-    def _samples(self, X: Any, y: np.ndarray, sample_weight: Any) -> Samples:
-        if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, X)
-        return Samples(X, self._encode(y), sample_weight)
-
-    def _held_out_samples(self, X: Any, y: Any, sample_weight: Any) -> Samples:
-        X, y = check_X_y(self, X, y, reset=False, multi_output=self._multi_output)
-        return self._samples(X, y, sample_weight)
+    def _checked_rows(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool = False
+    ) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        X, y = check_X_y(self, X, y, reset=reset, multi_output=self._multi_output)
+        return (
+            X,
+            y,
+            None if sample_weight is None else _check_sample_weight(sample_weight, X),
+        )
 
     def _validation_samples(
-        self, data: Samples, X_val: Any, y_val: Any, sample_weight_val: Any
+        self, task: Task, n_outputs: int, X_val: Any, y_val: Any, sample_weight_val: Any
     ) -> Samples | None:
         if X_val is None and y_val is None and sample_weight_val is None:
             return None
@@ -203,17 +222,18 @@ class BaseORTEstimator(
         if not self.early_stopping:
             raise ValueError("X_val and y_val are only used with early_stopping=True.")
         try:
-            validation = self._held_out_samples(X_val, y_val, sample_weight_val)
+            X, y, weight = self._checked_rows(X_val, y_val, sample_weight_val)
+            validation = Samples(X, task.encode(y), weight)
         except (TypeError, ValueError) as error:
             error.args = (f"In X_val, y_val or sample_weight_val: {error}",)
             raise
         if len(validation.y) < 2:
             raise ValueError("The validation set is too small: X_val needs two rows.")
-        self._check_outputs(validation.y, self._count_outputs(data.y), "y_val")
+        self._check_outputs(task.count_outputs(validation.y), n_outputs, "y_val")
         return validation
 
-    def _check_outputs(self, y: np.ndarray, expected: int, name: str = "y") -> None:
-        if (found := self._count_outputs(y)) != expected:
+    def _check_outputs(self, found: int, expected: int, name: str = "y") -> None:
+        if found != expected:
             raise ValueError(
                 f"{name} has {found} outputs, but {type(self).__name__} is expecting "
                 f"{expected}."
@@ -228,6 +248,9 @@ class BaseORTEstimator(
 
     def _loss_parameter(self, loss: Loss) -> float:
         return getattr(self, loss.parameter) if loss.parameter else 0.0
+
+    def _compute(self) -> Compute:
+        return Compute(self.engine, parse_device(self.device), self.n_threads)
 
     # Types
 
@@ -262,6 +285,12 @@ class BaseORTEstimator(
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
 
+    def _snapshot(self) -> Self:
+        """Return the fitted model as it is now, which no later fit changes."""
+        model = self._twin(vars(self))
+        model._check_fitted()
+        return model
+
     def _predict(
         self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
@@ -271,30 +300,24 @@ class BaseORTEstimator(
             self._check_features(X, network)
             statistics = [cast(x, network.dtype, "y") for x in statistics]
             arguments = (network, weights, X, link, statistics)
-            device = parse_device(self.device)
-            return predict(*arguments, n_threads=self.n_threads, device=device)
+            return predict(*arguments, self._compute())
         except DeviceUnavailableError:
-            warnings.warn(
+            warn(
                 f"device={self.device!r} is not available here; predicting on the CPU. "
                 "Call set_params(device='cpu') to silence this.",
-                stacklevel=3,
             )
         except (KeyError, TypeError, ValueError):
             self._check_prediction_params()
             raise
-        return predict(*arguments, n_threads=self.n_threads, device=CPU)
+        return predict(*arguments, self._compute()._replace(device=CPU))
 
     def _check_prediction_params(self) -> None:
         """Name a bad value that was set after the fit. This is too slow to do first."""
-        names = ("activation", "device", "dtype", "n_threads")
+        names = ("activation", "device", "dtype", "engine", "n_threads")
         params = {name: getattr(self, name) for name in names if hasattr(self, name)}
         validate_parameter_constraints(
             self._parameter_constraints, params, type(self).__name__
         )
-
-    def _checked(self, X: Any) -> Any:
-        self._check_fitted()
-        return check_X(self, X)
 
     def loss_samples(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -317,19 +340,16 @@ class BaseORTEstimator(
         losses : ndarray of shape (n_samples,)
             In the units of `loss_curve_`.
         """
-        self._check_fitted()
-        self._validate_params()
-        data = self._held_out_samples(X, y, sample_weight)
-        raw = self._predict(data.X, links.identity)
-        self._check_outputs(data.y, raw.shape[1])
-        loss = self._loss(self._model(raw.dtype)[0])
-        target = self._training_target(data.y)
-        losses = evaluate_loss(loss, self._loss_parameter(loss), target, raw)
-        return losses if data.weight is None else losses * cast(data.weight, raw.dtype)
-
-    def _training_target(self, y: np.ndarray) -> np.ndarray:
-        """Return what the raw predictions are compared with."""
-        return y
+        model = self._snapshot()
+        model._validate_params()
+        X, y, weight = model._checked_rows(X, y, sample_weight)
+        task, raw = model._task, model._predict(X, links.identity)
+        model._check_outputs(task.count_outputs(y := task.encode(y)), raw.shape[1])
+        loss = model._loss(model._model(raw.dtype)[0])
+        losses = row_losses(
+            loss, model._loss_parameter(loss), task.training_target(y), raw
+        )
+        return losses if weight is None else losses * cast(weight, raw.dtype)
 
     # Exporting
 
@@ -357,13 +377,13 @@ class BaseORTEstimator(
             Its metadata holds `skort_version`, and `feature_names` as a JSON list if
             the estimator has them.
         """
-        self._check_fitted()
+        model = self._snapshot()
         if dtype is not None and dtype not in ("float32", "float64", FLOAT32, FLOAT64):
             raise ValueError(f"dtype must be 'float32' or 'float64'. Got {dtype!r}.")
-        dtype = self._model_dtype() if dtype is None else dtype
-        X = placeholder("X", dtype, (ROWS, self.n_features_in_))
-        return self._with_metadata(
-            to_model([X], self._inference(X), type(self).__name__)
+        dtype = model._model_dtype() if dtype is None else dtype
+        X = placeholder("X", dtype, (ROWS, model.n_features_in_))
+        return model._with_metadata(
+            to_model([X], model._inference(X), type(self).__name__)
         )
 
     def _with_metadata(self, model: onnx.ModelProto) -> onnx.ModelProto:
@@ -374,7 +394,43 @@ class BaseORTEstimator(
         onnx.helper.set_model_props(model, metadata)
         return model
 
-    # scikit-learn's protocols
+    def onnx_parser(self) -> Callable[..., list[Any]]:
+        """Return the function that declares the outputs. Called by skl2onnx.
+
+        Returns
+        -------
+        parser : callable
+            Takes skl2onnx's scope and input variables.
+        """
+        return partial(_skl2onnx_hooks().parse, self)
+
+    def onnx_shape_calculator(self) -> Callable[[Any], None]:
+        """Return the function that sets the outputs' types. Called by skl2onnx.
+
+        Returns
+        -------
+        shape_calculator : callable
+            Takes skl2onnx's operator.
+        """
+        return partial(_skl2onnx_hooks().set_output_types, self)
+
+    def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
+        """Return the function that writes the nodes. Called by skl2onnx.
+
+        Returns
+        -------
+        converter : callable
+            Takes skl2onnx's scope, operator and container.
+        """
+        return partial(_skl2onnx_hooks().convert, self)
+
+    # Python's and scikit-learn's protocols
+
+    def __getstate__(self) -> dict[str, Any]:
+        return persistence.stored(super().__getstate__(), self._transient)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(persistence.loaded(state, type(self).__name__))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._weights_attribute)
@@ -394,3 +450,9 @@ class BaseORTEstimator(
 @cache
 def _parameter_getter(cls: Any) -> Any:
     return operator.attrgetter("__class__", "loss", *cls._get_param_names())
+
+
+def _skl2onnx_hooks() -> Any:
+    from skort._interop import skl2onnx_hooks
+
+    return skl2onnx_hooks

@@ -1,24 +1,31 @@
-"""What all classifiers share: turning labels into numbers and back."""
+"""The methods of every classifier."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
-from skort._conversion.export.labels import exportable_labels
-from skort._estimators.base import BaseORTEstimator
+from skort._estimators.base import is_incremental
+from skort._estimators.inputs import check_X
+from skort._estimators.tasks import Classification
+from skort._formulas import links
+from skort._graph.labels import exportable_labels
 from skort._graph.shapes import take
 from skort._graph.tensor import Tensor, constant
-from skort._pieces import links
+
+if TYPE_CHECKING:
+    from skort._estimators.base import BaseORTEstimator as _Estimator
+else:
+    _Estimator = object
 
 
-def _has_probabilities(estimator: BaseClassifier) -> bool:
+def _has_probabilities(estimator: Classifier) -> bool:
     if not estimator._gives_probabilities():
         raise AttributeError(
             f"probability estimates are not available for loss={estimator.loss!r}"
@@ -26,9 +33,7 @@ def _has_probabilities(estimator: BaseClassifier) -> bool:
     return True
 
 
-class BaseClassifier(ClassifierMixin, BaseORTEstimator):
-    """Two classes have one raw output; more classes, or several labels, one each."""
-
+class Classifier(ClassifierMixin, _Estimator):
     _multilabel = False
     classes_: np.ndarray
     class_weight: Any
@@ -46,8 +51,10 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
         y : ndarray of shape (n_samples,) or (n_samples, n_classes)
             The labels, or for multilabel data their indicators.
         """
-        result = self._predict(self._checked(X), self._label_link())
-        return result if self._multilabel else self.classes_.take(result, mode="clip")
+        model = self._snapshot()
+        task = model._task
+        result = model._predict(check_X(model, X), task.validation_link)
+        return result if task.multilabel else task.classes.take(result, mode="clip")
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -63,7 +70,8 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._predict(self._checked(X), self._probability_link())
+        model = self._snapshot()
+        return model._predict(check_X(model, X), model._probability_link())
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
@@ -81,17 +89,50 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
         """
         return np.log(self.predict_proba(X))
 
+    @available_if(is_incremental)
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on the given data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The input data.
+
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The labels, or multilabel indicators.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights. A batch whose weight is zero is skipped.
+
+        classes : array-like of shape (n_classes,), default=None
+            Every label that any call will bring. Required on the first call.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        return self._fit(X, y, sample_weight, incremental=True, classes=classes)
+
+    @property
+    def _task(self) -> Classification:
+        return Classification(self.classes_, self._multilabel, self.class_weight)
+
     def _gives_probabilities(self) -> bool:
         return True
 
-    @abstractmethod
-    def _probability_link(self) -> links.Link: ...
+    def _probability_link(self) -> links.Link:
+        return self._task.probability_link
 
-    def _label_link(self) -> links.Link:
-        return links.indicators if self._multilabel else links.class_index
-
-    def _check_combinations(self, incremental: bool) -> None:
-        super()._check_combinations(incremental)
+    def _learn_task(
+        self, y: np.ndarray, weight: Any, classes: Any, resume: bool, incremental: bool
+    ) -> Classification:
         if incremental and self.class_weight == "balanced":
             raise ValueError(
                 "class_weight 'balanced' is not supported for partial_fit. In order to "
@@ -101,10 +142,6 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
                 "frequency distributions. Pass the resulting weights as the "
                 "class_weight parameter."
             )
-
-    def _learn_targets(
-        self, y: np.ndarray, classes: Any, resume: bool, incremental: bool
-    ) -> None:
         if not (resume and hasattr(self, "classes_")):
             self._learn_classes(y, classes, incremental)
         elif not incremental:
@@ -123,6 +160,7 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
                 f"`classes={classes!r}` is not the same as on last call to "
                 f"partial_fit, was: {self.classes_!r}"
             )
+        return self._task
 
     def _learn_classes(self, y: np.ndarray, classes: Any, incremental: bool) -> None:
         if incremental and classes is None:
@@ -143,43 +181,18 @@ class BaseClassifier(ClassifierMixin, BaseORTEstimator):
                 f"columns, from 0. Got {self.classes_}."
             )
 
-    def _encode(self, y: np.ndarray) -> np.ndarray:
-        if self._multilabel != (y.ndim == 2):
-            raise ValueError(
-                f"`y` has the shape {y.shape}, but this model takes "
-                + ("a column for each label." if self._multilabel else "one column.")
-            )
-        if self._multilabel:
-            indicators = y == 1
-            if not (indicators | (y == 0)).all():
-                raise ValueError("A multilabel `y` must hold 0/1 indicators.")
-            return indicators
-        try:
-            codes = self.classes_.searchsorted(y)
-            known = (self.classes_.take(codes, mode="clip") == y).all()
-        except TypeError:
-            known = False
-        if not known:
-            raise ValueError(
-                f"`y` has classes not in `self.classes_`. `self.classes_` has "
-                f"{self.classes_}. 'y' has {unique_labels(y)}."
-            )
-        return (
-            codes.astype(np.int64, copy=False)
-            if len(self.classes_) > 2
-            else codes[:, None]
-        )
-
-    def _count_outputs(self, y: np.ndarray) -> int:
-        return len(self.classes_) if y.ndim == 1 else y.shape[1]
-
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
-        label = self._label_link()(raw)
+        label = self._task.validation_link(raw)
         if not self._multilabel:
             label = take(constant(_exportable(self.classes_), name="classes"), label)
         if self._gives_probabilities():
             return {"label": label, "probabilities": self._probability_link()(raw)}
         return {"label": label, "scores": raw}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._multi_output
+        return tags
 
 
 def _exportable(classes: np.ndarray) -> np.ndarray:

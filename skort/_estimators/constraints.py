@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import onnx
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from skort._autodiff.backward import SOURCES
-from skort._pieces import losses
-from skort._pieces.activations import ACTIVATIONS
+from skort._engines.choice import ENGINES
+from skort._formulas import losses
+from skort._formulas.activations import ACTIVATIONS
 
 Constraints = dict[str, Any]
 
@@ -32,6 +36,7 @@ COMMON: Constraints = {
         None,
     ],
     "early_stopping": ["boolean"],
+    "engine": [StrOptions(set(ENGINES))],
     "gradients": [StrOptions(set(SOURCES))],
     "init": [HasMethods(["predict"]), None],
     "max_iter": [_COUNT],
@@ -106,3 +111,12 @@ LINEAR_CLASSIFIER: Constraints = {
     "loss": [StrOptions(set(losses.LINEAR_CLASSIFICATION)), callable],
     "n_jobs": [Integral, None],
 }
+
+
+def for_graph(network: Constraints) -> Constraints:
+    return {
+        **{name: x for name, x in network.items() if name not in ("dtype", "init")},
+        "model": [onnx.ModelProto, bytes, str, os.PathLike],
+        "trainable": [str, list, tuple, np.ndarray, None],
+        "inputs": [Mapping, None],
+    }

@@ -1,237 +1,156 @@
-"""Estimators that train a user's ONNX model."""
+"""A user's ONNX model as an estimator's network: `weights_` and the frozen rest."""
 
 from __future__ import annotations
 
-import os
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import onnx
-from numpy.random import RandomState
+from sklearn.base import BaseEstimator
 
-from skort._conversion.user_model.linking import append_link
-from skort._conversion.user_model.network import GraphNetwork
-from skort._conversion.user_model.reading import ModelSource
-from skort._conversion.user_model.trials import gives_probabilities
-from skort._estimators import constraints
-from skort._estimators import parameter_docs as docs
-from skort._estimators.fit_loop import FitCall
-from skort._estimators.graph_model import BaseGraphEstimator
-from skort._estimators.network_classifier import NetworkClassifier
-from skort._estimators.network_regressor import NetworkRegressor
-from skort._pieces import links
-
-_PARAMETERS = {
-    "model": """onnx.ModelProto, bytes or path
-        A model with one float output. A fresh fit starts from its initializers, and
-        computes in their type. It is never changed.""",
-    "trainable": """str, list of str or None
-        Names or glob patterns of the initializers to train; the rest stay frozen. With
-        None, those that :func:`skort.list_weights` marks as trainable.""",
-    "inputs": """dict or None
-        For each of the model's inputs, its columns of `X`: positions, names, a slice
-        or a mask. A model with one input gets all columns by default. Rows are
-        reshaped and cast to suit the input.""",
-    "alpha": """float
-        The strength of the penalty on the trained tensors of rank 2 or more. It is
-        divided by the number of rows in a batch, or by their total weight.""",
-}
-_FITTED = {
-    "weights_": """dict of str to ndarray
-        The trained initializers, by name. Assign or edit them, and predictions and
-        further training follow.""",
-    **docs.NETWORK_FITTED,
-}
+from skort._estimators.limits import check_model_size
+from skort._estimators.neural import BaseNeuralEstimator
+from skort._estimators.tasks import Classification, Regression, Task
+from skort._fitting.call import FitCall
+from skort._fitting.network_state import NetworkState
+from skort._formulas import links
+from skort._graph.network import Network
+from skort._graph.tensor import Tensor
+from skort._models.imported.adapting import adapt
+from skort._models.imported.graph_network import GraphNetwork
+from skort._models.imported.linking import append_link
+from skort._models.imported.reading import ModelSource
+from skort._models.imported.trials import gives_probabilities
+from skort._runtime.warning import warn
 
 
-def _constraints(network: constraints.Constraints) -> constraints.Constraints:
-    return {
-        **{name: x for name, x in network.items() if name not in ("dtype", "init")},
-        "model": [onnx.ModelProto, bytes, str, os.PathLike],
-        "trainable": [str, list, tuple, np.ndarray, None],
-        "inputs": [Mapping, None],
-    }
+class BaseGraphEstimator(BaseNeuralEstimator):
+    _weights_attribute = "weights_"
+    _transient = (*BaseNeuralEstimator._transient, "_fitted_network")
+    #: The model decides the type, so this is no parameter.
+    dtype = None
+    #: The network, as plain Python values.
+    _graph: dict[str, Any]
+    #: The `trainable` and `inputs` that the network was made with.
+    _graph_settings: str
 
+    inputs: Any
+    model: ModelSource
+    trainable: Any
+    weights_: dict[str, np.ndarray]
 
-@docs.public_estimator(
-    docs.NETWORK_REGRESSOR | _PARAMETERS, _FITTED | docs.TARGET_STATISTICS
-)
-class ORTGraphRegressor(NetworkRegressor, BaseGraphEstimator):
-    """A regressor that trains the initializers of any differentiable ONNX model.
+    @cached_property
+    def _fitted_network(self) -> GraphNetwork:
+        return GraphNetwork.from_builtins(**self._graph)
 
-    The model's output has an entry for each column of `y`. With ``loss='poisson'`` it
-    is the logarithm of the prediction. A fitted estimator holds the whole model.
+    def _weights(self) -> Sequence[Any]:
+        names = self._graph["trainable"]
+        if self.weights_.keys() != set(names):
+            raise ValueError(
+                f"weights_ must hold {list(names)}, but it holds {list(self.weights_)}."
+            )
+        return [self.weights_[name] for name in names]
 
-    Parameters
-    ----------
-    {parameters}
+    def _weight_attributes(self, weights: Sequence[np.ndarray]) -> dict[str, Any]:
+        return {"weights_": dict(zip(self._graph["trainable"], weights))}
 
-    Attributes
-    ----------
-    {attributes}
+    def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> GraphNetwork:
+        network = self._fitted_network
+        for array, (name, shape, _) in zip(weights, network.weights):
+            if array.shape != shape:
+                raise ValueError(
+                    f"weights_[{name!r}] has the shape {array.shape}, not {shape}."
+                )
+        return network
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import onnx.parser
-    >>> from skort import ORTGraphRegressor
-    >>> model = onnx.parser.parse_model('''
-    ...     <opset_import: ["" : 18]>
-    ...     wave (double[N] x) => (double[N] y) <double[1] a = {1}> {
-    ...         sine = Sin(x)
-    ...         y = Mul(a, sine)
-    ...     }''')
-    >>> X = np.linspace(0, 6, 50).reshape(-1, 1)
-    >>> est = ORTGraphRegressor(model, solver="lbfgs").fit(X, 3 * np.sin(X[:, 0]))
-    >>> est.weights_["a"].round(2)
-    array([3.])
-    """
+    def _model_dtype(self) -> np.dtype:
+        return self._fitted_network.dtype
 
-    _parameter_constraints = _constraints(constraints.NETWORK_REGRESSOR)
+    def _prediction_dtype(self, X: Any) -> np.dtype:
+        return self._model_dtype()
 
-    def __init__(
-        self,
-        model: ModelSource,
-        *,
-        trainable: str | Sequence[str] | None = None,
-        inputs: Mapping[str, Any] | None = None,
-        loss: str | Callable[..., Any] = "squared_error",
-        solver: Any = "adam",
-        alpha: float = 0.0,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        huber_delta: float = 1.0,
-        quantile: float = 0.5,
-        absolute_ratio: float = 0.5,
-        scale_target: bool = False,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+    def _model(self, dtype: np.dtype) -> tuple[Network, list[np.ndarray]]:
+        return super()._model(self._model_dtype())
 
-    def to_onnx(self) -> onnx.ModelProto:  # type: ignore[override]
-        """Return the given model with the trained values in its initializers.
+    # Fitting
 
-        Returns
-        -------
-        model : onnx.ModelProto
-            It has the given model's inputs and outputs. With ``loss='poisson'`` or
-            `scale_target`, last nodes are added so that it gives what `predict` gives.
-        """
-        self._check_fitted()
-        model, (link, statistics) = self._trained_model(), self._link()
-        if link is not links.identity:
-            append_link(model, self._fitted_network, link, statistics)
-        return self._with_metadata(model)
+    def _initialize(self, call: FitCall) -> None:
+        self._adopt(self.model, call)
+
+    def _adopt(self, model: ModelSource, call: FitCall) -> None:
+        names = getattr(self, "feature_names_in_", None)
+        network, weights = adapt(
+            model, self.trainable, self.inputs, self.n_features_in_, names
+        )
+        check_model_size(network.n_parameters, network.dtype)
+        network = self._suited_to_task(network, weights, call)
+        if network.n_outputs != call.n_outputs:
+            raise ValueError(
+                f"The model's output {network.output!r} has {network.width} entries "
+                f"for each row, but {self._describe_targets(call)}."
+            )
+        self._fitted_network = GraphNetwork.from_builtins(**network.to_builtins())
+        self._graph = self._fitted_network.to_builtins()
+        self._graph_settings = self._structure()
+        vars(self).update(self._weight_attributes(weights))
+
+    def _structure(self) -> str:
+        return repr((self.trainable, self.inputs))
 
     def _suited_to_task(
         self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
     ) -> GraphNetwork:
+        remedy = "Export the model without that step, or cut it off with onnx.utils.extract_model."
+        if isinstance(self._task, Classification):
+            if gives_probabilities(network, weights):
+                warn(
+                    f"The model's output {network.output!r} stays between 0 and 1, as "
+                    "after a Softmax or a Sigmoid, but it is read as logits, so the "
+                    f"probabilities will be too flat. {remedy}"
+                )
+            return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))
         if self.loss == "poisson" and network.last_operator() == "Exp":
-            warnings.warn(
+            warn(
                 f"The model's output {network.output!r} comes from an Exp, but with "
                 "loss='poisson' it is read as a logarithm, so it will be exponentiated "
-                "twice. Export the model without that step, or cut it off with "
-                "onnx.utils.extract_model.",
-                stacklevel=2,
+                f"twice. {remedy}"
             )
         return network
 
+    def _describe_targets(self, call: FitCall) -> str:
+        if isinstance(task := self._task, Regression):
+            return f"y has {call.n_outputs}"
+        kind = "labels" if task.multilabel else "classes"
+        return f"it needs a logit for each of the {len(task.classes)} {kind} of y"
 
-@docs.public_estimator(docs.NETWORK_CLASSIFIER | _PARAMETERS, docs.CLASSES | _FITTED)
-class ORTGraphClassifier(NetworkClassifier, BaseGraphEstimator):
-    """A classifier that trains the initializers of an ONNX model that outputs logits.
+    def _check_resumed(self, call: FitCall) -> None:
+        if self._graph_settings != self._structure():
+            before = self._graph["trainable"]
+            self._adopt(self._trained_model(), call)
+            if self._graph["trainable"] != before:
+                self._optimizer = None
 
-    The model gives a logit for each class, in the order of `classes_`, or for each
-    label of multilabel data. For two classes, one logit will also do. Once fitted, the
-    estimator holds the whole model.
+    def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:
+        start = super()._first_state(task, call)
+        for samples in filter(None, (call.data, call.validation)):
+            self._fitted_network.check_rows(samples.X)
+        return start
 
-    Parameters
-    ----------
-    {parameters}
+    # Predicting and exporting
 
-    Attributes
-    ----------
-    {attributes}
+    def _predict(self, X: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+        self._fitted_network.check_rows(X)
+        return super()._predict(X, *args, **kwargs)
 
-    Examples
-    --------
-    >>> import onnx.parser
-    >>> from skort import ORTGraphClassifier
-    >>> model = onnx.parser.parse_model('''
-    ...     <opset_import: ["" : 18]>
-    ...     threshold (float[N] x) => (float[N] logit) <float[1] cut = {0}> {
-    ...         logit = Sub(x, cut)
-    ...     }''')
-    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "very high", "very high"]
-    >>> est = ORTGraphClassifier(model, solver="lbfgs").fit(X, y)
-    >>> est.predict([[4], [6]]).tolist()
-    ['low', 'very high']
-    """
-
-    _parameter_constraints = _constraints(constraints.NETWORK_CLASSIFIER)
-
-    def __init__(
-        self,
-        model: ModelSource,
-        *,
-        trainable: str | Sequence[str] | None = None,
-        inputs: Mapping[str, Any] | None = None,
-        solver: Any = "adam",
-        alpha: float = 0.0,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        loss: str | Callable[..., Any] = "log_loss",
-        class_weight: Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+    def _inference(self, X: Tensor) -> dict[str, Tensor]:
+        return {
+            name: x if name == "label" else x.astype(X.dtype)
+            for name, x in super()._inference(X).items()
+        }
 
     def to_onnx(self) -> onnx.ModelProto:  # type: ignore[override]
         """Return the given model with the trained values in its initializers.
@@ -239,25 +158,39 @@ class ORTGraphClassifier(NetworkClassifier, BaseGraphEstimator):
         Returns
         -------
         model : onnx.ModelProto
-            It has the given model's inputs, and outputs logits. For labels and
-            probabilities, export with :func:`skort.to_onnx`.
+            It has the given model's inputs and outputs. For a regressor with a log link
+            or `scale_target`, last nodes are added so that it gives what `predict`
+            gives. A classifier's gives logits: for labels and probabilities, export
+            with :func:`skort.to_onnx`.
         """
-        self._check_fitted()
-        return self._with_metadata(self._trained_model())
+        fitted = self._snapshot()
+        model, task = fitted._trained_model(), fitted._task
+        if isinstance(task, Regression) and task.link is not links.identity:
+            append_link(model, fitted._fitted_network, task.link, task.statistics)
+        return fitted._with_metadata(model)
 
-    def _suited_to_task(
-        self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
-    ) -> GraphNetwork:
-        if gives_probabilities(network, weights):
-            warnings.warn(
-                f"The model's output {network.output!r} stays between 0 and 1, as "
-                "after a Softmax or a Sigmoid, but it is read as logits, so the "
-                "probabilities will be too flat. Export the model without that step, "
-                "or cut it off with onnx.utils.extract_model.",
-                stacklevel=2,
-            )
-        return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))
+    def _trained_model(self) -> onnx.ModelProto:
+        _, weights = self._model(self._model_dtype())
+        return self._fitted_network.with_weights(weights)
 
-    def _describe_targets(self, call: FitCall) -> str:
-        kind = "labels" if self._multilabel else "classes"
-        return f"it needs a logit for each of the {len(self.classes_)} {kind} of y"
+    # Displaying. scikit-learn would write out a whole model, and only then shorten it.
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return BaseEstimator.__repr__(self._with_model_summarised(), N_CHAR_MAX)
+
+    def _get_params_html(self, *args: Any, **kwargs: Any) -> Any:
+        twin = self._with_model_summarised()
+        return BaseEstimator._get_params_html(twin, *args, **kwargs)
+
+    def _with_model_summarised(self) -> Self:
+        twin = copy.copy(self)
+        if isinstance(self.model, bytes):
+            twin.model = _Summary(f"<{len(self.model):,} bytes>")
+        elif isinstance(self.model, onnx.ModelProto):
+            twin.model = _Summary(f"<ModelProto {self.model.graph.name!r}>")
+        return twin
+
+
+class _Summary(str):
+    def __repr__(self) -> str:
+        return str(self)

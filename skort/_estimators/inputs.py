@@ -13,6 +13,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
+from skort._fitting.call import is_finite
+
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _SMALL = 1 << 17
 
@@ -29,7 +31,7 @@ def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool, multi_output: bool
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
-    if not reset and are_plain(estimator, X, y):
+    if not reset and _is_plain(estimator, X) and _is_plain_target(y, len(X)):
         return X, y
     X, y = validate_data(
         estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
@@ -39,15 +41,6 @@ def check_X_y(
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     return _numeric(estimator, X), y
-
-
-def are_plain(estimator: Any, X: Any, y: Any) -> bool:
-    """Return whether both are small arrays that a fitted estimator takes as is."""
-    return _is_plain(estimator, X) and _is_plain_target(y, len(X))
-
-
-def is_finite(array: np.ndarray) -> bool:
-    return np.count_nonzero(np.isfinite(array)) == array.size  # far faster than all()
 
 
 def float_type(dtype: np.dtype) -> np.dtype:

@@ -1,237 +1,143 @@
-"""Multi-layer perceptrons."""
+"""Multi-layer perceptrons: `coefs_` and `intercepts_`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
-from numpy.random import RandomState
+import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from skort._estimators import constraints, recipe
-from skort._estimators import parameter_docs as docs
-from skort._estimators.network_classifier import NetworkClassifier
-from skort._estimators.network_regressor import NetworkRegressor
-from skort._estimators.perceptron import BasePerceptron
-
-_LAYERS = {
-    "coefs_": """list of ndarray
-        Each layer's matrix. With `intercepts_` it is the model: assign or edit them,
-        and predictions and further training follow.""",
-    "intercepts_": """list of ndarray
-        Each layer's bias.""",
-    "n_layers_": """int
-        The number of layers, counting the input.""",
-}
+from skort._estimators.init_model import checked_init, require_equal
+from skort._estimators.limits import check_model_size
+from skort._estimators.neural import BaseNeuralEstimator
+from skort._fitting.call import FitCall
+from skort._models.dense import Perceptron
+from skort._runtime.warning import warn
 
 
-@docs.public_estimator(
-    docs.NETWORK_REGRESSOR | docs.PERCEPTRON,
-    _LAYERS | docs.NETWORK_FITTED | docs.TARGET_STATISTICS,
-)
-class ORTMLPRegressor(NetworkRegressor, BasePerceptron):
-    """A multi-layer perceptron regressor that trains on ONNX Runtime.
+class BaseMLP(BaseNeuralEstimator):
+    _weights_attribute = "coefs_"
+    #: scikit-learn's class for the same model.
+    _counterpart: type
 
-    With the same parameters and `random_state` it gives the model that
-    :class:`~sklearn.neural_network.MLPRegressor` gives. The parameters after `max_fun`
-    are skort's own, and are off by default.
+    activation: str
+    hidden_layer_sizes: Any
+    init: Any
+    coefs_: list[np.ndarray]
+    intercepts_: list[np.ndarray]
 
-    Parameters
-    ----------
-    {parameters}
+    def to_sklearn(self) -> Any:
+        """Return this model as a fitted scikit-learn estimator.
 
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_regression
-    >>> from skort import ORTMLPRegressor
-    >>> X, y = make_regression(n_samples=500, n_features=5, random_state=0)
-    >>> model = ORTMLPRegressor(scale_target=True, random_state=0).fit(X, y)
-    >>> model.score(X, y) > 0.95
-    True
-    """
-
-    _parameter_constraints = constraints.NETWORK_REGRESSOR | constraints.PERCEPTRON
-    _counterpart = MLPRegressor
-
-    def __init__(
-        self,
-        loss: str | Callable[..., Any] = "squared_error",
-        hidden_layer_sizes: Sequence[int] | int = (100,),
-        activation: str = "relu",
-        *,
-        solver: Any = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        huber_delta: float = 1.0,
-        quantile: float = 0.5,
-        absolute_ratio: float = 0.5,
-        scale_target: bool = False,
-        init: Any = None,
-        dtype: DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-    @classmethod
-    def tabular(cls, **overrides: Any) -> Self:
-        """Return a regressor with settings that work well on tables, untuned.
-
-        It trains in float32 on a standardised target, with a cosine schedule, an L1
-        penalty and weight decay. It keeps the epoch that scores best on a tenth of the
-        rows, so it needs more than ten.
-
-        Parameters
-        ----------
-        **overrides : dict
-            Constructor parameters, which replace the recipe's.
+        It predicts the same, can train on, and needs no skort to unpickle. An
+        activation that scikit-learn lacks is an error. Settings that it lacks and that
+        only matter in training, such as `dropout`, are dropped with a warning.
 
         Returns
         -------
-        estimator : ORTMLPRegressor
-            Not fitted. Standardise the columns that it is given.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_diabetes
-        >>> from sklearn.pipeline import make_pipeline
-        >>> from sklearn.preprocessing import StandardScaler
-        >>> from skort import ORTMLPRegressor
-        >>> X, y = load_diabetes(return_X_y=True)
-        >>> mlp = ORTMLPRegressor.tabular(random_state=0)
-        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.4
-        True
+        estimator : MLPRegressor or MLPClassifier
+            It shares no array with this one.
         """
-        return cls(**recipe.REGRESSOR | overrides)
+        from skort._interop.sklearn_mlp import mlp_to_sklearn
+
+        return mlp_to_sklearn(self._snapshot())
+
+    def _weights(self) -> Sequence[Any]:
+        return [*self.coefs_, *self.intercepts_]
+
+    def _weight_attributes(self, weights: Sequence[np.ndarray]) -> dict[str, Any]:
+        n = len(weights) // 2
+        return {
+            "coefs_": [*weights[:n]],
+            "intercepts_": [*weights[n:]],
+            "n_layers_": n + 1,
+        }
+
+    def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Perceptron:
+        return _perceptron(tuple([w.shape for w in weights]), dtype, self.activation)
+
+    def _hidden_sizes(self) -> list[int]:
+        sizes = self.hidden_layer_sizes
+        sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+            raise ValueError(
+                f"hidden_layer_sizes must be > 0, got {sizes}. Use integers."
+            )
+        return [int(size) for size in sizes]
+
+    def _check_resumed(self, call: FitCall) -> None:
+        sizes = [len(bias) for bias in self.intercepts_[:-1]]
+        if sizes != self._hidden_sizes():
+            warn(
+                f"Training goes on with the hidden layers of coefs_, {sizes}, not with "
+                f"hidden_layer_sizes={self.hidden_layer_sizes}."
+            )
+
+    def _initialize(self, call: FitCall) -> None:
+        units = [self.n_features_in_, *self._hidden_sizes(), call.n_outputs]
+        check_model_size(sum((m + 1) * n for m, n in pairwise(units)), call.dtype)
+        if self.init is None:
+            layers = [self._random_layer(call, *shape) for shape in pairwise(units)]
+            coefs, intercepts = zip(*layers)
+            weights = [*coefs, *intercepts]
+        else:
+            weights = [w.astype(call.dtype) for w in self._init_weights(units)]
+        vars(self).update(self._weight_attributes(weights))
+
+    def _random_layer(
+        self, call: FitCall, fan_in: int, fan_out: int
+    ) -> list[np.ndarray]:
+        """Draw Glorot's uniform weights, in scikit-learn's order."""
+        bound = np.sqrt(
+            (2.0 if self.activation == "logistic" else 6.0) / (fan_in + fan_out)
+        )
+        return [
+            call.random_state.uniform(-bound, bound, shape).astype(
+                call.dtype, copy=False
+            )
+            for shape in ((fan_in, fan_out), fan_out)
+        ]
+
+    def _init_weights(self, units: list[int]) -> list[np.ndarray]:
+        model = checked_init(self, (self._counterpart, BaseMLP))
+        found = [len(model.coefs_[0]), *(len(bias) for bias in model.intercepts_)]
+        require_equal("list of layer sizes", found, units)
+        require_equal("activation", model.activation, self.activation)
+        coefs, intercepts = layers_in_target_units(model)
+        if hasattr(self, "target_scale_"):  # start from the same predictions
+            coefs[-1] = coefs[-1] / self.target_scale_
+            intercepts[-1] = (intercepts[-1] - self.target_mean_) / self.target_scale_
+        return [*coefs, *intercepts]
 
 
-@docs.public_estimator(
-    docs.NETWORK_CLASSIFIER | docs.PERCEPTRON,
-    docs.CLASSES | _LAYERS | docs.NETWORK_FITTED,
-)
-class ORTMLPClassifier(NetworkClassifier, BasePerceptron):
-    """A multi-layer perceptron classifier that trains on ONNX Runtime.
+def layers_in_target_units(
+    model: Any, dtype: DTypeLike = np.float64
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return copies of the layers, with any scaling of targets folded into the last."""
+    coefs, intercepts = (
+        [np.array(x, dtype) for x in xs] for xs in (model.coefs_, model.intercepts_)
+    )
+    if hasattr(model, "target_scale_"):
+        coefs[-1] *= model.target_scale_
+        intercepts[-1] *= model.target_scale_
+        intercepts[-1] += model.target_mean_
+    return coefs, intercepts
 
-    With the same parameters and `random_state` it gives the model that
-    :class:`~sklearn.neural_network.MLPClassifier` gives, for binary, multiclass and
-    multilabel data. The parameters after `max_fun` are skort's own, and are off by
-    default.
 
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from skort import ORTMLPClassifier
-    >>> X, y = load_digits(return_X_y=True)
-    >>> model = ORTMLPClassifier(random_state=0).fit(X, y)
-    >>> model.predict(X[:4])
-    array([0, 1, 2, 3])
-    """
-
-    _parameter_constraints = constraints.NETWORK_CLASSIFIER | constraints.PERCEPTRON
-    _counterpart = MLPClassifier
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | int = (100,),
-        activation: str = "relu",
-        *,
-        solver: Any = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        loss: str | Callable[..., Any] = "log_loss",
-        class_weight: Any = None,
-        init: Any = None,
-        dtype: DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-    @classmethod
-    def tabular(cls, **overrides: Any) -> Self:
-        """Return a classifier with settings that work well on tables, untuned.
-
-        It trains one wide layer on all the rows, in float32, with a cosine schedule, an
-        L1 penalty and dropout.
-
-        Parameters
-        ----------
-        **overrides : dict
-            Constructor parameters, which replace the recipe's.
-
-        Returns
-        -------
-        estimator : ORTMLPClassifier
-            Not fitted. Standardise the columns that it is given.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_wine
-        >>> from sklearn.pipeline import make_pipeline
-        >>> from sklearn.preprocessing import StandardScaler
-        >>> from skort import ORTMLPClassifier
-        >>> X, y = load_wine(return_X_y=True)
-        >>> mlp = ORTMLPClassifier.tabular(random_state=0)
-        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.95
-        True
-        """
-        return cls(**recipe.CLASSIFIER | overrides)
+@lru_cache(maxsize=256)
+def _perceptron(
+    shapes: tuple[tuple[int, ...], ...], dtype: np.dtype, activation: str
+) -> Perceptron:
+    matrices = shapes[: len(shapes) // 2]
+    if matrices and all(len(shape) == 2 for shape in matrices):
+        units = (matrices[0][0], *(shape[1] for shape in matrices))
+        network = Perceptron(units, dtype, activation)
+        if shapes == tuple(weight.shape for weight in network.weights):
+            return network
+    raise ValueError(
+        "coefs_ and intercepts_ do not form a network: their shapes are "
+        f"{list(shapes)}."
+    )

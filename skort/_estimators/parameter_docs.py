@@ -16,10 +16,7 @@ Descriptions = dict[str, str]
 def public_estimator(
     parameters: Descriptions, attributes: Descriptions
 ) -> Callable[[_C], _C]:
-    """Fill in a class's `{parameters}` and `{attributes}`, and name it `skort.<Name>`.
-
-    Pickles hold that name, which leaves the private modules free to change.
-    """
+    """Fill in a class's `{parameters}` and `{attributes}`."""
 
     def decorate(cls: _C) -> _C:
         entries = [
@@ -36,7 +33,6 @@ def public_estimator(
             .replace("{parameters}", "\n\n".join(entries))
             .replace("{attributes}", "\n\n".join(fitted))
         )
-        cls.__module__ = "skort"
         return cls
 
     return decorate
@@ -77,6 +73,9 @@ COMMON: Descriptions = {
         limits of joblib, threadpoolctl, ``OMP_NUM_THREADS`` and CPU quotas.""",
     "device": """str
         'cpu', 'cuda' or 'cuda:N'. CUDA needs ``onnxruntime-gpu`` and is untested.""",
+    "engine": """{'auto', 'fused', 'standard'}
+        What runs the steps: skort's fused kernels, or onnxruntime's own operators.
+        'auto' takes the kernels wherever they can run the step and are not slower.""",
     "gradients": """{'auto', 'builtin', 'onnxruntime-training'}
         Who derives the backward pass. 'auto' uses skort's rules, and the builder of
         ``onnxruntime-training``, if installed, for a graph that they cannot do.""",
@@ -187,8 +186,8 @@ LINEAR: Descriptions = {
         Whether the model is the mean of the iterates. An int starts the mean at that
         row.""",
     "batch_size": """int or 'auto'
-        Rows whose steps are summed. 'auto' takes as many as the data and the current
-        rate keep stable. 1 is scikit-learn's algorithm, and is much slower than it.""",
+        Rows whose steps are summed. 'auto' is 1, which is scikit-learn's algorithm. A
+        GPU needs larger batches, and they may need a lower rate.""",
 }
 
 FITTED: Descriptions = {
@@ -196,6 +195,8 @@ FITTED: Descriptions = {
         The number of features seen in `fit`.""",
     "feature_names_in_": """ndarray of shape (n_features,)
         Their names, if `X` had string column names.""",
+    "engine_": """str
+        The engine of the last training call: 'fused' or 'standard'.""",
     "n_iter_": """int
         The epochs, or for 'lbfgs' the iterations, of the last call.""",
     "loss_curve_": """list of float
@@ -228,3 +229,67 @@ TARGET_STATISTICS: Descriptions = {
     "target_scale_": """ndarray of shape (n_outputs,)
         With `scale_target`, what the outputs are multiplied by.""",
 }
+
+LAYERS: Descriptions = {
+    "coefs_": """list of ndarray
+        Each layer's matrix. With `intercepts_` it is the model: assign or edit them,
+        and predictions and further training follow.""",
+    "intercepts_": """list of ndarray
+        Each layer's bias.""",
+    "n_layers_": """int
+        The number of layers, counting the input.""",
+}
+GRAPH: Descriptions = {
+    "model": """onnx.ModelProto, bytes or path
+        A model with one float output. A fresh fit starts from its initializers, and
+        computes in their type. It is never changed.""",
+    "trainable": """str, list of str or None
+        Names or glob patterns of the initializers to train; the rest stay frozen. With
+        None, those that :func:`skort.list_weights` marks as trainable.""",
+    "inputs": """dict or None
+        For each of the model's inputs, its columns of `X`: positions, names, a slice
+        or a mask. A model with one input gets all columns by default. Rows are
+        reshaped and cast to suit the input.""",
+    "alpha": """float
+        The strength of the penalty on the trained tensors of rank 2 or more. It is
+        divided by the number of rows in a batch, or by their total weight.""",
+}
+GRAPH_FITTED: Descriptions = {
+    "weights_": """dict of str to ndarray
+        The trained initializers, by name. Assign or edit them, and predictions and
+        further training follow.""",
+    **NETWORK_FITTED,
+}
+LINEAR_FITTED = FITTED | {
+    "t_": """float
+        One more than the number of rows seen.""",
+}
+LINEAR_REGRESSOR = LINEAR | {
+    "loss": """str or callable
+        'squared_error', 'huber', 'epsilon_insensitive', 'squared_epsilon_insensitive',
+        or a function ``(y_true, raw_prediction)`` written with :mod:`skort.ops`."""
+}
+LINEAR_REGRESSOR_FITTED = {
+    "coef_": """ndarray of shape (n_features,)
+        The features' weights.""",
+    "intercept_": """ndarray of shape (1,)
+        The constant term.""",
+} | LINEAR_FITTED
+LINEAR_CLASSIFIER = LINEAR | {
+    "loss": """str or callable
+        'hinge', 'log_loss', 'modified_huber', 'squared_hinge', 'perceptron', a loss of
+        :class:`ORTSGDRegressor`, or a function ``(y_true, raw_prediction)`` of 0/1
+        indicators and scores, written with :mod:`skort.ops`.""",
+    "n_jobs": """int or None
+        Has no effect: the classes train side by side on `n_threads`.""",
+}
+LINEAR_CLASSIFIER_FITTED = (
+    CLASSES
+    | {
+        "coef_": """ndarray of shape (1, n_features) or (n_classes, n_features)
+        The features' weights: one row for two classes, else a row for each.""",
+        "intercept_": """ndarray of shape (1,) or (n_classes,)
+        The constant terms.""",
+    }
+    | LINEAR_FITTED
+)

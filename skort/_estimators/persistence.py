@@ -2,41 +2,47 @@
 
 A pickle is the estimator's attributes plus `_skort_format`. They are parameters, plain
 Python values and numpy arrays in scikit-learn's shapes: nothing of the engine's layout.
-A change to what they mean needs a new format number, a migration in `__setstate__` and
+A change to what they mean needs a new format number, a migration in `loaded` and
 a new folder of examples in tests/data/pickles.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from skort._version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _FORMAT_KEY = "_skort_format"
 _HINT_KEY = "_skort_pickling_hint"
 
 
-class PicklingMixin:
-    #: Attributes that are derived from the others, and not stored.
-    _transient: tuple[str, ...] = ("_checked_params",)
+def stored(attributes: dict[str, Any], transient: Sequence[str]) -> dict[str, Any]:
+    kept = {
+        name: list(value) if name == "loss_curve_" else value  # a stream appends to it
+        for name, value in attributes.items()
+        if name not in transient
+    }
+    return {_FORMAT_KEY: FORMAT, **_hint_if_unpicklable(kept), **kept}
 
-    def __getstate__(self) -> dict[str, Any]:
-        state: Any = super().__getstate__()
-        kept = {k: value for k, value in state.items() if k not in self._transient}
-        return {_FORMAT_KEY: FORMAT, **_hint_if_unpicklable(kept), **kept}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        state.pop(_HINT_KEY, None)
-        if (found := state.pop(_FORMAT_KEY, FORMAT)) > FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {found} by a newer "
-                f"skort; skort {__version__} reads formats up to {FORMAT}. Upgrade "
-                "skort to load it."
-            )
-        super().__setstate__(state)  # type: ignore[misc]
+def loaded(state: dict[str, Any], class_name: str) -> dict[str, Any]:
+    """Return the attributes of a pickle of any format so far."""
+    state = dict(state)
+    state.pop(_HINT_KEY, None)
+    if (found := state.pop(_FORMAT_KEY, FORMAT)) > FORMAT:
+        raise ValueError(
+            f"This {class_name} was saved in format {found} by a newer skort; skort "
+            f"{__version__} reads formats up to {FORMAT}. Upgrade skort to load it."
+        )
+    return _from_format_1(state) if found == 1 else state
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had only the standard engine."""
+    trained = {"engine_": "standard"} if "n_iter_" in state else {}
+    return {"engine": "auto", **trained, **state}
 
 
 def _hint_if_unpicklable(state: dict[str, Any]) -> dict[str, Callable[[], None]]:

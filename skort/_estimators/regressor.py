@@ -1,22 +1,26 @@
-"""What all regressors share."""
+"""The methods of every regressor."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
-from sklearn.utils import check_array
+from sklearn.utils.metaestimators import available_if
 
-from skort._estimators.base import BaseORTEstimator
+from skort._estimators.base import is_incremental
+from skort._estimators.inputs import check_X
+from skort._estimators.tasks import Regression
 from skort._graph.tensor import Tensor, constant
-from skort._pieces import links
+
+if TYPE_CHECKING:
+    from skort._estimators.base import BaseORTEstimator as _Estimator
+else:
+    _Estimator = object
 
 
-class BaseRegressor(RegressorMixin, BaseORTEstimator):
+class Regressor(RegressorMixin, _Estimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict the targets.
 
@@ -30,42 +34,85 @@ class BaseRegressor(RegressorMixin, BaseORTEstimator):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions.
         """
-        y = self._predict(self._checked(X), *self._link())
+        model = self._snapshot()
+        task = model._task
+        y = model._predict(check_X(model, X), task.link, task.statistics)
         return y.ravel() if y.shape[1] == 1 else y
 
-    def _link(self) -> tuple[links.Link, Sequence[np.ndarray]]:
-        """Return the map from raw predictions to targets, and its statistics."""
-        return links.identity, ()
+    @available_if(is_incremental)
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Train for one epoch on the given data.
 
-    def _learn_targets(
-        self, y: np.ndarray, classes: Any, resume: bool, incremental: bool
-    ) -> None:
-        pass
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The input data.
 
-    def _encode(self, y: np.ndarray) -> np.ndarray:
-        if y.dtype.kind not in "biuf":
-            y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        return y.reshape(len(y), -1)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
 
-    def _count_outputs(self, y: np.ndarray) -> int:
-        return y.shape[1]
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        return self._fit(X, y, sample_weight, incremental=True)
+
+    @property
+    def _task(self) -> Regression:
+        fitted = vars(self)
+        scale = fitted.get("target_scale_")
+        statistics = () if scale is None else (scale, self.target_mean_)
+        return Regression(fitted.get("out_activation_", "identity"), statistics)
+
+    def _learn_task(
+        self, y: np.ndarray, weight: Any, classes: Any, resume: bool, incremental: bool
+    ) -> Regression:
+        link = "exp" if self.loss == "poisson" else "identity"
+        scale_target = getattr(self, "scale_target", False)
+        if link == "exp" and scale_target:
+            raise ValueError(
+                "scale_target=True cannot be used with loss='poisson', whose targets "
+                "must not be negative."
+            )
+        if link == "exp" and Regression().encode(y).min() < 0:
+            raise ValueError("loss='poisson' requires non-negative y.")
+        if resume:
+            if link != getattr(self, "out_activation_", link):
+                raise _change_of_units("loss cannot change to or from 'poisson'")
+            if scale_target != hasattr(self, "target_scale_"):
+                raise _change_of_units("scale_target cannot change")
+        elif scale_target:
+            statistics = _statistics(Regression().encode(y), weight)
+            self.target_mean_, self.target_scale_ = statistics
+        return Regression(link, self._task.statistics)
 
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
-        link, statistics = self._link()
-        names = ("target_scale", "target_mean")
-        constants = [constant(x, raw.dtype, name) for x, name in zip(statistics, names)]
-        return {"variable": link(raw, *constants)}
+        task, names = self._task, ("target_scale", "target_mean")
+        constants = [
+            constant(x, raw.dtype, name) for x, name in zip(task.statistics, names)
+        ]
+        return {"variable": task.link(raw, *constants)}
 
 
-def validation_r2(
-    y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None
-) -> float:
-    if not np.isfinite(predicted).all():
-        return np.nan
-    # r2_score's checks take longer than a small epoch, so it gets only the edge cases.
+def _change_of_units(what: str) -> ValueError:
+    return ValueError(
+        f"{what} while a model trains on, because its weights are in the old units. "
+        "Fit it afresh, with warm_start=False."
+    )
+
+
+def _statistics(y: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
     y = y.astype(np.float64, copy=False)
+    # In units of a power of two, which is exact and keeps the squares in range.
+    unit = np.ldexp(0.5, np.frexp(np.abs(y).max(axis=0))[1])
+    y = y / unit
     mean = np.average(y, axis=0, weights=weight)
-    error, spread = (np.average((y - x) ** 2, 0, weight) for x in (predicted, mean))
-    if len(y) < 2 or not spread.all():
-        return float(r2_score(y, predicted, sample_weight=weight))
-    return float(np.mean(1 - error / spread))
+    scale = np.sqrt(np.average((y - mean) ** 2, axis=0, weights=weight))
+    is_constant = scale <= 10 * np.finfo(np.float64).eps * np.abs(mean)
+    return mean * unit, np.where(is_constant, 1.0, scale * unit)

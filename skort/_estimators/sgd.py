@@ -1,218 +1,357 @@
-"""Linear models trained by stochastic gradient descent."""
+"""Linear models trained by stochastic gradient descent: `coef_` and `intercept_`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.random import RandomState
-from numpy.typing import ArrayLike, DTypeLike
-from sklearn.linear_model import SGDClassifier, SGDRegressor
-from sklearn.utils import compute_class_weight
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn import get_config
 
-from skort._estimators import constraints
-from skort._estimators import parameter_docs as docs
-from skort._estimators.classifier import BaseClassifier
-from skort._estimators.fit_loop import Samples
-from skort._estimators.linear import BaseLinear
-from skort._estimators.regressor import BaseRegressor, validation_r2
-from skort._pieces import links, losses
+from skort._engines.tables import cast
+from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
+from skort._estimators.callbacks import run_fit
+from skort._estimators.classifier import Classifier
+from skort._estimators.init_model import checked_init
+from skort._estimators.inputs import check_X
+from skort._estimators.limits import check_model_size
+from skort._estimators.tasks import Classification, Task
+from skort._fitting.call import FitCall, check_validation_weight
+from skort._fitting.linear import fit_linear
+from skort._fitting.linear_problem import LinearSettings, LinearState, Weights
+from skort._fitting.seeds import seeded
+from skort._formulas import links, losses
+from skort._graph.network import Network
+from skort._models.dense import Linear
+from skort._runtime.warning import warn
+from skort._training.linear_step import LinearHyperparameters, LinearStep
 
+_linear = lru_cache(maxsize=256)(Linear)
 _PROBABILITY_LINKS = {
     "log_loss": links.one_vs_rest_logistic,
     "modified_huber": links.one_vs_rest_modified_huber,
 }
-_FITTED = docs.FITTED | {
-    "t_": """float
-        One more than the number of rows seen.""",
-}
 
 
-@docs.public_estimator(
-    docs.LINEAR
-    | {
-        "loss": """str or callable
-        'squared_error', 'huber', 'epsilon_insensitive', 'squared_epsilon_insensitive',
-        or a function ``(y_true, raw_prediction)`` written with :mod:`skort.ops`."""
-    },
-    {
-        "coef_": """ndarray of shape (n_features,)
-        The features' weights.""",
-        "intercept_": """ndarray of shape (1,)
-        The constant term.""",
-    }
-    | _FITTED,
-)
-class ORTSGDRegressor(BaseRegressor, BaseLinear):
-    """A linear regressor that trains by mini-batch SGD on ONNX Runtime.
+class BaseSGD(BaseORTEstimator):
+    _weights_attribute = "coef_"
+    _multi_output = False
+    _fitted_state = ("_averaging",)
+    #: With `average`: the latest iterate, and the mean that was published beside it.
+    _averaging: dict[str, np.ndarray] | None = None
 
-    Settings tuned for :class:`~sklearn.linear_model.SGDRegressor` give an equally good
-    model. It is faster on large dense data, and slower on small or sparse data.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_regression
-    >>> from skort import ORTSGDRegressor
-    >>> X, y = make_regression(n_samples=5000, n_features=5, noise=1, random_state=0)
-    >>> ORTSGDRegressor(random_state=0).fit(X, y).score(X, y) > 0.99
-    True
-    """
-
-    _parameter_constraints = constraints.LINEAR_REGRESSOR
-    _counterpart = SGDRegressor
+    _counterpart: type
     _losses = losses.LINEAR_REGRESSION
     _passive_aggressive_loss = "epsilon_insensitive"
 
-    def __init__(
-        self,
-        loss: str | Callable[..., Any] = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        random_state: int | RandomState | None = None,
-        learning_rate: str = "invscaling",
-        eta0: float = 0.01,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-        batch_size: int | str = "auto",
-        init: Any = None,
-        dtype: DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+    alpha: float
+    average: bool | int
+    batch_size: int | str
+    eta0: float
+    fit_intercept: bool
+    init: Any
+    l1_ratio: float | None
+    learning_rate: str
+    penalty: str | None
+    power_t: float
+    tol: float | None
+    coef_: Any
+    intercept_: Any
+    loss_curve_: list[float]
+    validation_scores_: list[float] | None
 
-    def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
-        """Train for one epoch on the given data.
+        """Train the model.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The input data.
+            The input data. A sparse matrix stays sparse.
 
         y : array-like of shape (n_samples,)
-            The targets.
+            The targets or labels.
+
+        coef_init : array-like of the shape of `coef_`, default=None
+            The coefficients to start from. It wins over `warm_start` and `init`.
+
+        intercept_init : array-like of the shape of `intercept_`, default=None
+            The intercept to start from.
 
         sample_weight : array-like of shape (n_samples,), default=None
             The rows' weights.
 
+        X_val : {array-like, sparse matrix} of shape (n_val, n_features), default=None
+            The validation set for `early_stopping`, in place of a split of `X`.
+
+        y_val : array-like of shape (n_val,), default=None
+            Its targets or labels.
+
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Its weights.
+
         Returns
         -------
         self : object
-            The updated estimator.
+            The fitted estimator.
         """
-        self._partial_fit(X, y, sample_weight)
+        if self.early_stopping and X_val is None and sample_weight is not None:
+            # For weights that are all zero, this error comes first in scikit-learn.
+            check_validation_weight(np.asarray(sample_weight))
+        validation = X_val, y_val, sample_weight_val
+        return self._fit(
+            X, y, sample_weight, validation, given=(coef_init, intercept_init)
+        )
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Validation = NO_VALIDATION,
+        *,
+        incremental: bool = False,
+        classes: Any = None,
+        given: tuple[Any, Any] = (None, None),
+    ) -> Self:
+        data = X, y, sample_weight
+        with seeded(self.random_state) as generator:
+            draft, task, call = self._checked_call(
+                data, validation, generator, incremental, classes
+            )
+            network, state = draft._first_state(call, *given)
+            fit = partial(fit_linear, draft._settings(network, task, call), state, call)
+            run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
         return self
 
+    def _first_state(
+        self, call: FitCall, coef: Any, intercept: Any
+    ) -> tuple[Network, LinearState]:
+        shape = (call.n_outputs, self.n_features_in_)
+        if not call.resume:
+            check_model_size((shape[1] + 1) * shape[0], call.dtype)
+            if self.init is None:
+                self.coef_, self.intercept_ = (
+                    np.zeros(x, call.dtype) for x in (shape, shape[0])
+                )
+            else:
+                model = checked_init(self, (self._counterpart, BaseSGD))
+                self.coef_, self.intercept_ = dense_coef(model), model.intercept_
+        if not (call.resume and call.incremental):
+            self.t_, self._averaging, self.loss_curve_ = 1.0, None, []
+            self.validation_scores_ = None
+        if coef is not None:
+            self.coef_ = _given_weights("coef_init", coef, shape)
+        if intercept is not None:
+            self.intercept_ = _given_weights("intercept_init", intercept, shape[:1])
+
+        matrix, intercept = self._weights()
+        network = self._network([matrix, intercept], call.dtype)
+        self._check_features(call.data.X, network)
+        self._check_outputs(call.n_outputs, network.n_outputs)
+        weights = latest = Weights(
+            *(cast(x, call.dtype, "coef_") for x in (matrix.T, intercept))
+        )
+        if self.average:
+            iterate = latest_iterate(self._averaging, *weights)
+            latest = Weights(np.atleast_2d(iterate["coef"]), iterate["intercept"])
+        return network, LinearState(weights, latest, self.t_)
+
+    def _attributes(self, call: FitCall, state: LinearState) -> dict[str, Any]:
+        """Return the fitted attributes of a state that this draft has reached."""
+        coef, intercept = self._public_coef(state.weights.coef), state.weights.intercept
+        averaging = None
+        if self.average:
+            averaging = {
+                "coef": self._public_coef(state.latest.coef).copy(),
+                "intercept": state.latest.intercept.copy(),
+                "average_coef": coef.copy(),
+                "average_intercept": intercept.copy(),
+            }
+        scores = (
+            list(state.validation_scores)
+            if self.early_stopping
+            else self.validation_scores_
+        )
+        return {
+            "coef_": coef,
+            "intercept_": intercept,
+            "_averaging": averaging,
+            "t_": state.t,
+            "n_iter_": len(state.loss_curve),
+            "engine_": state.engine,
+            "validation_scores_": scores,
+            "loss_curve_": extended(self.loss_curve_, state.loss_curve, call),
+        }
+
+    def _settings(self, network: Network, task: Task, call: FitCall) -> LinearSettings:
+        step = self._step(network)
+        alpha = 0.0 if self.penalty is None else self.alpha
+        l1_ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(
+            self.penalty or ""
+        ) or 0.0
+        hyperparameters = LinearHyperparameters(
+            rate=self.eta0,
+            alpha=self.alpha,
+            power_t=self.power_t,
+            l2=alpha * (1 - l1_ratio),
+            l1=alpha * l1_ratio,
+            loss_parameter=self._loss_parameter(step.loss),
+            intercept_rate=float(self.fit_intercept),
+            average_from=int(self.average),
+        )
+        class_weights = []
+        if isinstance(task, Classification) and step.class_weighted:
+            weight = task.weights_of_classes(call.data.y).astype(call.dtype)
+            is_binary = call.n_outputs == 1
+            class_weights = (
+                [weight[1:], weight[:1]]
+                if is_binary
+                else [weight, np.ones_like(weight)]
+            )
+        return LinearSettings(
+            step,
+            hyperparameters,
+            self._compute(),
+            isinstance(task, Classification),
+            task.linear_score,
+            class_weights,
+            batch_size=1
+            if step.one_row
+            else min(int(self.batch_size), len(call.data.y)),
+            max_iter=1 if call.incremental else int(self.max_iter),
+            shuffle=self.shuffle,
+            tol=None if call.incremental else self.tol,
+            n_iter_no_change=self.n_iter_no_change,
+            early_stopping=self.early_stopping,
+            validation_fraction=self.validation_fraction,
+            random_state=self.random_state,
+            verbose=self.verbose,
+        )
+
+    def _step(self, network: Network) -> LinearStep:
+        """Return the step of one class, unless a custom loss ties them together."""
+        if network.n_outputs > 1 and self._loss(network).separable:
+            network = _linear((network.n_features, 1), network.dtype)
+        return LinearStep(
+            network,
+            self._loss(network),
+            self.gradients,
+            self.learning_rate,
+            one_row=self.batch_size in ("auto", 1) or self._is_passive_aggressive,
+            l2=self.penalty in ("l2", "elasticnet"),
+            l1=self.penalty in ("l1", "elasticnet"),
+            average=self.average > 0,
+            class_weighted=getattr(self, "class_weight", None) is not None,
+        )
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which is smaller if most of it is zero.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        self._check_fitted()
+        as_array = get_config().get("sparse_interface") == "sparray"
+        coef = np.atleast_2d(dense_coef(self))
+        self.coef_ = sp.csr_array(coef) if as_array else sp.csr_matrix(coef)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        self._check_fitted()
+        self.coef_ = self._public_coef(self._weights()[0].T)
+        return self
+
+    def to_sklearn(self) -> Any:
+        """Return this model as a fitted scikit-learn estimator.
+
+        It predicts the same, can train on, and needs no skort to unpickle. A custom
+        loss is dropped with a warning.
+
+        Returns
+        -------
+        estimator : SGDRegressor or SGDClassifier
+            It shares no array with this one.
+        """
+        from skort._interop.sklearn_sgd import sgd_to_sklearn
+
+        return sgd_to_sklearn(self._snapshot())
+
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
+        """Return an (outputs, features) matrix in the shape of `coef_`."""
         return matrix.ravel()
 
-    def _validation_scores(self, samples: Samples, raw: np.ndarray) -> np.ndarray:
-        return np.array([validation_r2(samples.y, raw, samples.weight)])
+    def _weights(self) -> Sequence[Any]:
+        return [np.atleast_2d(dense_coef(self)).T, np.atleast_1d(self.intercept_)]
+
+    def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Linear:
+        coef, intercept = weights
+        if coef.ndim != 2 or coef.shape[1:] != intercept.shape:
+            raise ValueError(
+                f"coef_ and intercept_ do not form a model: their shapes are "
+                f"{np.shape(self.coef_)} and {intercept.shape}."
+            )
+        return _linear(coef.shape, dtype)
+
+    def _loss(self, network: Network) -> losses.Loss:
+        if isinstance(self.loss, str):
+            return self._losses[self.loss]
+        return losses.trace_loss(
+            self.loss, network.dtype, network.n_outputs, averaged=False
+        )
+
+    def _check_combinations(self, incremental: bool) -> None:
+        if incremental and self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit")
+        if self.learning_rate == "optimal" and self.alpha == 0:
+            raise ValueError(
+                "alpha must be > 0 since learning_rate is 'optimal'. alpha is used to "
+                "compute the optimal learning rate."
+            )
+        if self._is_passive_aggressive and self.loss != self._passive_aggressive_loss:
+            raise ValueError(
+                f"Learning rate '{self.learning_rate}' only works with loss "
+                f"'{self._passive_aggressive_loss}'."
+            )
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be set when penalty is 'elasticnet'")
+        if self.power_t < 0 and not incremental:
+            warn(
+                "Negative values for `power_t` are deprecated in scikit-learn since "
+                "version 1.8. Use values in the range [0.0, inf) instead.",
+                FutureWarning,
+            )
+
+    @property
+    def _is_passive_aggressive(self) -> bool:
+        return self.learning_rate in ("pa1", "pa2")
 
 
-@docs.public_estimator(
-    docs.LINEAR
-    | {
-        "loss": """str or callable
-        'hinge', 'log_loss', 'modified_huber', 'squared_hinge', 'perceptron', a loss of
-        :class:`ORTSGDRegressor`, or a function ``(y_true, raw_prediction)`` of 0/1
-        indicators and scores, written with :mod:`skort.ops`.""",
-        "n_jobs": """int or None
-        Has no effect, since all classes train together. See `n_threads`.""",
-    },
-    docs.CLASSES
-    | {
-        "coef_": """ndarray of shape (1, n_features) or (n_classes, n_features)
-        The features' weights: one row for two classes, else a row for each.""",
-        "intercept_": """ndarray of shape (1,) or (n_classes,)
-        The constant terms.""",
-    }
-    | _FITTED,
-)
-class ORTSGDClassifier(BaseClassifier, BaseLinear):
-    """A linear classifier that trains by mini-batch SGD on ONNX Runtime.
-
-    Settings tuned for :class:`~sklearn.linear_model.SGDClassifier` give an equally good
-    model. As there, more than two classes are learnt one against the rest, and each
-    stops on its own.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from skort import ORTSGDClassifier
-    >>> X, y = [[-2, -1], [-1, -1], [1, 1], [2, 1]], ["no", "no", "yes", "yes"]
-    >>> ORTSGDClassifier(random_state=0).fit(X, y).predict([[3, 2]]).tolist()
-    ['yes']
-    """
-
-    _parameter_constraints = constraints.LINEAR_CLASSIFIER
-    _counterpart = SGDClassifier
+class BaseSGDClassifier(Classifier, BaseSGD):
     _losses = losses.LINEAR_CLASSIFICATION
     _passive_aggressive_loss = "hinge"
-
-    def __init__(
-        self,
-        loss: str | Callable[..., Any] = "hinge",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: int | RandomState | None = None,
-        learning_rate: str = "optimal",
-        eta0: float = 0.01,
-        power_t: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        average: bool | int = False,
-        batch_size: int | str = "auto",
-        init: Any = None,
-        dtype: DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
 
     def partial_fit(
         self,
@@ -242,8 +381,7 @@ class ORTSGDClassifier(BaseClassifier, BaseLinear):
         self : object
             The updated estimator.
         """
-        self._partial_fit(X, y, sample_weight, classes)
-        return self
+        return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the scores whose sign, or largest entry, gives the label.
@@ -258,7 +396,8 @@ class ORTSGDClassifier(BaseClassifier, BaseLinear):
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
             For two classes, a positive score means ``classes_[1]``.
         """
-        scores = self._predict(self._checked(X), links.identity)
+        model = self._snapshot()
+        scores = model._predict(check_X(model, X), links.identity)
         return scores.ravel() if scores.shape[1] == 1 else scores
 
     def _gives_probabilities(self) -> bool:
@@ -276,20 +415,34 @@ class ORTSGDClassifier(BaseClassifier, BaseLinear):
             )
 
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(matrix.T)
+        return np.ascontiguousarray(matrix)
 
-    def _class_weights(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.class_weight is None:
-            return None
-        labels = self.classes_[y.ravel()]
-        weight = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=labels
-        )
-        return (
-            (weight, np.ones_like(weight)) if y.ndim == 1 else (weight[1:], weight[:1])
-        )
 
-    def _validation_scores(self, samples: Samples, raw: np.ndarray) -> np.ndarray:
-        y = samples.y
-        truth = y[:, None] == np.arange(raw.shape[1]) if y.ndim == 1 else y > 0
-        return np.average((raw > 0) == truth, axis=0, weights=samples.weight)
+def dense_coef(model: Any) -> np.ndarray:
+    coef = model.coef_
+    return coef.toarray() if sp.issparse(coef) else np.asarray(coef)
+
+
+def latest_iterate(
+    averaging: dict[str, np.ndarray] | None, coef: np.ndarray, intercept: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return where training goes on: behind the mean, unless that was edited."""
+    mean = {"coef": coef, "intercept": intercept}
+    if averaging is not None and all(
+        np.array_equal(averaging[f"average_{name}"].ravel(), value.ravel())
+        for name, value in mean.items()
+    ):
+        return averaging
+    return mean
+
+
+def _given_weights(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.asarray(values, dtype=np.float64)
+    if array.shape != shape and not (shape[0] == 1 and array.size == shape[-1]):
+        raise ValueError(
+            f"Provided {name} does not match dataset: its shape is {array.shape}, not "
+            f"{shape}."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array.reshape(shape)

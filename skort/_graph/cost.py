@@ -1,8 +1,4 @@
-"""Estimating from shapes what a network costs to run.
-
-Calls are sized from this estimate and never from a clock, so that equal fits make equal
-calls and give equal bits.
-"""
+"""Estimating from shapes what a network costs to run."""
 
 from __future__ import annotations
 
@@ -15,9 +11,8 @@ from skort._graph.tensor import ROWS, Node, Tensor, placeholder
 from skort._graph.walk import downstream, nodes_of
 
 #: Work is counted in multiply-adds of a matrix product. One entry of any other operator
-#: takes about this many, and starting a node about `NODE_WORK`.
+#: takes about this many.
 ENTRY_WORK = 10
-NODE_WORK = 25_000
 
 
 class Cost(NamedTuple):

@@ -83,9 +83,18 @@ _FORMULAS: dict[str, Callable[..., Tensor | None]] = {
 }
 
 
-def lower(node: Node) -> list[Tensor] | None:
+def formula_of(node: Node) -> Tensor | None:
+    """Return the node's result written with simpler operators, if it can be."""
     formula = None if node.domain else _FORMULAS.get(node.op_type)
-    if formula is None or node.outputs[0].dtype != np.float64:
-        return None
-    result = formula(*node.inputs, **node.attrs)
+    return None if formula is None else formula(*node.inputs, **node.attrs)
+
+
+def lower(node: Node) -> list[Tensor] | None:
+    result = formula_of(node) if node.outputs[0].dtype == np.float64 else None
     return None if result is None else [result]
+
+
+def sigmoid_by_exp(node: Node) -> list[Tensor] | None:
+    """Write out the float64 Sigmoid, whose own kernel is slower than its formula."""
+    x = node.inputs[0] if node.op_type == "Sigmoid" else None
+    return None if x is None or x.dtype != np.float64 else [1 / (1 + op("Exp", -x))]

@@ -55,10 +55,7 @@ class Network(ABC):
 
     @property
     def starts_with_product(self) -> bool:
-        """Whether `X` is only read as `X @ weights[0]`, and so can stay sparse.
-
-        `forward` must then also take stacks of matrices in place of those two.
-        """
+        """Whether `X` is only read as `X @ weights[0]`, and so can stay sparse."""
         return False
 
     @property

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
-import tempfile
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
+from skort._runtime import kernels, profiler
 from skort._runtime.devices import CPU, Device, DeviceUnavailableError
 from skort._runtime.errors import explain
 from skort._runtime.library import ort, warn_of_mixed_builds
@@ -26,9 +23,6 @@ CACHE_SIZE = 32
 
 _FATAL_ONLY = 4
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
-_profile: ContextVar[tuple[str, dict[Session, Any]] | None] = ContextVar(
-    "profile", default=None
-)
 
 
 class Session:
@@ -53,6 +47,7 @@ class Session:
         self.n_threads = n_threads
         self.outputs = [output.name for output in model.graph.output]
         self._model = model.SerializeToString()
+        self._is_fused = any(x.domain == kernels.DOMAIN for x in model.opset_import)
         self._plan_memory = plan_memory
         self._optimize = optimize
         self._session = self._open()
@@ -88,11 +83,8 @@ class Session:
         return binding.get_outputs()
 
     def _current(self) -> Any:
-        if (profile := _profile.get()) is not None:
-            folder, opened = profile
-            if self not in opened:
-                opened[self] = self._open(os.path.join(folder, str(len(opened))))
-            return opened[self]
+        if (profile := profiler.current()) is not None:
+            return profile.session(self, self._open)
         if self._session is None:
             self._session = self._open()
         return self._session
@@ -104,8 +96,12 @@ class Session:
         options.intra_op_num_threads = self.n_threads
         options.inter_op_num_threads = 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.use_env_allocators", "1")
-        _share_one_arena()
+        if self._is_fused:
+            kernels.register(options)
+            options.enable_cpu_mem_arena = False
+        else:
+            options.add_session_config_entry("session.use_env_allocators", "1")
+            _share_one_arena()
         options.log_severity_level = _FATAL_ONLY
         options.enable_mem_pattern = self._plan_memory
         if not self._optimize:
@@ -146,21 +142,6 @@ def _create(model: bytes, options: Any, providers: list[Any]) -> Any:
     # Older runtimes fuse float64 nodes into operators that exist only in float32.
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     return ort.InferenceSession(model, options, providers, enable_fallback=0)
-
-
-@contextmanager
-def profiling() -> Iterator[list[dict[str, Any]]]:
-    """Profile this thread's runs. The list holds the events once the block ends."""
-    events: list[dict[str, Any]] = []
-    opened: dict[Session, Any] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        token = _profile.set((folder, opened))
-        try:
-            yield events
-        finally:
-            _profile.reset(token)
-            for session in opened.values():
-                events += json.loads(Path(session.end_profiling()).read_text())
 
 
 def _abandon_inherited_sessions() -> None:

@@ -1,18 +1,16 @@
-"""How many threads a piece of work may use, and reading ahead on a spare one."""
+"""How many threads a piece of work may use, and running tasks on them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 def choose_threads(requested: int | None, shares: float) -> int:
@@ -34,20 +32,44 @@ def allowed_threads() -> int:
     return min(limit for limit in limits if limit)
 
 
-def read_ahead(
-    read: Callable[[_Item], _Result], items: Sequence[_Item], in_thread: bool
-) -> Generator[_Result, None, None]:
-    """Yield `read` of each item; `in_thread`, read the next while one is in use."""
-    if not in_thread:
-        yield from map(read, items)
-        return
-    with ThreadPoolExecutor(1) as pool:
-        result = read(items[0])
-        for item in items[1:]:
-            coming = pool.submit(read, item)
-            yield result
-            result = coming.result()
-    yield result
+def side_by_side(tasks: Sequence[Iterator[object]], n_threads: int) -> None:
+    """Exhaust each task on one thread, of which the caller's is one.
+
+    After an error or Ctrl-C, the others stop when they next yield.
+    """
+    waiting, errors = deque(tasks), list[BaseException]()
+
+    def work() -> None:
+        try:
+            while not errors and (task := _next_of(waiting)) is not None:
+                for _ in task:
+                    if errors:
+                        return
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # no more threads can start, as at shutdown
+            for _ in range(min(n_threads, len(tasks)) - 1):
+                (helper := threading.Thread(target=work)).start()
+                helpers.append(helper)
+        work()
+        for helper in helpers:
+            helper.join()
+    except BaseException as error:
+        errors.append(error)
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
+
+
+def _next_of(waiting: deque[Iterator[object]]) -> Iterator[object] | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 @cache

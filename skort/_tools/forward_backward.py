@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from skort._conversion.user_model.model import UserModel
-from skort._conversion.user_model.reading import ModelSource
 from skort._graph.serialize import to_model
 from skort._graph.tensor import Tensor, placeholder
 from skort._graph.walk import nodes_of, transform
+from skort._models.imported.model import UserModel
+from skort._models.imported.reading import ModelSource
 from skort._runtime.session import Session
 from skort._runtime.threads import choose_threads
 from skort._tools.gradient import derive

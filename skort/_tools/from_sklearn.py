@@ -10,17 +10,16 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 
-from skort._conversion.sklearn_common import copy_metadata_requests
-from skort._conversion.sklearn_mlp import mlp_from_sklearn
-from skort._conversion.sklearn_sgd import sgd_from_sklearn
-from skort._estimators.mlp import ORTMLPClassifier, ORTMLPRegressor
-from skort._estimators.sgd import ORTSGDClassifier, ORTSGDRegressor
+import skort
+from skort._interop.sklearn_common import copy_metadata_requests
+from skort._interop.sklearn_mlp import mlp_from_sklearn
+from skort._interop.sklearn_sgd import sgd_from_sklearn
 
-_EQUIVALENTS: dict[type, tuple[Any, Callable[[Any, Any], None]]] = {
-    MLPRegressor: (ORTMLPRegressor, mlp_from_sklearn),
-    MLPClassifier: (ORTMLPClassifier, mlp_from_sklearn),
-    SGDRegressor: (ORTSGDRegressor, sgd_from_sklearn),
-    SGDClassifier: (ORTSGDClassifier, sgd_from_sklearn),
+_COPY_STATE: dict[type, Callable[[Any, Any], None]] = {
+    MLPRegressor: mlp_from_sklearn,
+    MLPClassifier: mlp_from_sklearn,
+    SGDRegressor: sgd_from_sklearn,
+    SGDClassifier: sgd_from_sklearn,
 }
 
 
@@ -62,17 +61,17 @@ def from_sklearn(model: Any, **params: Any) -> Any:
         pipeline = copy.copy(model)
         pipeline.steps = [*copy.deepcopy(transformers), (name, converted)]
         return pipeline
-    if type(model) not in _EQUIVALENTS:
+    if type(model) not in _COPY_STATE:
         found = model if isinstance(model, type) else f"a {type(model).__name__}"
-        supported = ", ".join(cls.__name__ for cls in _EQUIVALENTS)
+        supported = ", ".join(cls.__name__ for cls in _COPY_STATE)
         raise TypeError(
             f"from_sklearn cannot convert {found}. It takes an instance of one of "
             f"{supported}, or a Pipeline that ends in one."
         )
-    cls, copy_state = _EQUIVALENTS[type(model)]
+    cls = getattr(skort, f"ORT{type(model).__name__}")
     estimator = cls(**copy.deepcopy(model.get_params(deep=False))).set_params(**params)
     copy_metadata_requests(model, estimator)
     if getattr(model, estimator._weights_attribute, None) is not None:
         estimator._validate_params()  # it may predict before it next trains
-        copy_state(model, estimator)
+        _COPY_STATE[type(model)](model, estimator)
     return estimator

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import onnx
 
 from skort._autodiff.backward import backward
-from skort._conversion.user_model.editing import refuse_names_in_use
-from skort._conversion.user_model.model import UserModel
-from skort._conversion.user_model.reading import ModelSource
 from skort._graph.serialize import to_model
 from skort._graph.shapes import broadcast_like
 from skort._graph.tensor import Tensor, placeholder
+from skort._models.imported.editing import refuse_names_in_use
+from skort._models.imported.model import UserModel
+from skort._models.imported.reading import ModelSource
 
 
 class Derivation(NamedTuple):

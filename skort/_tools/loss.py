@@ -10,17 +10,17 @@ import onnx
 from onnx import helper
 
 from skort import ops
-from skort._conversion.user_model.editing import (
+from skort._formulas import losses
+from skort._graph.shapes import reshape_like, size_of
+from skort._graph.tensor import Tensor, op, placeholder, type_from_proto
+from skort._models.imported.editing import (
     as_nodes,
     fresh_name,
     refuse_names_in_use,
     upgraded,
 )
-from skort._conversion.user_model.model import UserModel
-from skort._conversion.user_model.reading import ModelSource
-from skort._graph.shapes import reshape_like, size_of
-from skort._graph.tensor import Tensor, op, placeholder, type_from_proto
-from skort._pieces import losses
+from skort._models.imported.model import UserModel
+from skort._models.imported.reading import ModelSource
 
 _REDUCTIONS = ("mean", "sum", "none")
 

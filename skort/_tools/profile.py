@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
 from skort._estimators.base import BaseORTEstimator
-from skort._runtime.session import profiling
+from skort._runtime import kernels
+from skort._runtime.profiler import profiling
 
 #: onnxruntime drops a session's further events.
 _MAX_EVENTS = 1_000_000
@@ -34,7 +35,7 @@ def profile(
     max_iter: int = 1,
     **fit_params: Any,
 ) -> list[OperatorTime]:
-    """Fit a clone under onnxruntime's profiler, and return the time by operator.
+    """Fit a clone under a profiler, and return the time by instruction or operator.
 
     Parameters
     ----------
@@ -60,10 +61,12 @@ def profile(
         One for each operator, the slowest first, with the fields:
 
         operator : str
-            Its name after onnxruntime's optimisations, such as 'FusedGemm'.
+            On the fused engine, the part of the step and the instruction, such as
+            'forward: product'. On the standard one, the operator's name after
+            onnxruntime's optimisations, such as 'FusedGemm'.
         seconds : float
-            Its total time. That of 'Loop' leaves out the nodes of its body, and
-            includes most of the profiler's own overhead.
+            Its total time; for an instruction, on one thread. That of 'Loop' leaves out
+            the nodes of its body, and includes most of the profiler's own overhead.
         calls : int
             How often it ran.
 
@@ -73,7 +76,7 @@ def profile(
     >>> from sklearn.datasets import make_regression
     >>> X, y = make_regression(n_samples=1000, random_state=0)
     >>> times = skort.profile(skort.ORTMLPRegressor(), X, y)
-    >>> "Loop" in [row.operator for row in times]
+    >>> "forward: product" in [row.operator for row in times]
     True
     """
     twin = clone(estimator)
@@ -87,24 +90,27 @@ def profile(
         part.max_iter = max_iter  # a subclass's set_params may not know it
     # The profiler sees only this thread, so no work may go to a wrapper's `n_jobs`.
     with (
-        profiling() as events,
+        profiling() as recorded,
         parallel_config(backend="sequential"),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore", ConvergenceWarning)
         twin.fit(X, y, **fit_params)
-    if len(events) >= _MAX_EVENTS:
+    if len(recorded.events) >= _MAX_EVENTS:
         warnings.warn(
             f"onnxruntime's profiler stops at {_MAX_EVENTS:,} events, so the end of "
             "the fit is missing. Profile fewer rows or epochs.",
             stacklevel=2,
         )
-    microseconds: Counter[str] = Counter()
+    nodes = _own_times(recorded.events)
+    times = [(name, us / 1e6, 1) for name, us in nodes if name != kernels.OPERATOR]
+    seconds: dict[str, float] = defaultdict(float)
     calls: Counter[str] = Counter()
-    for operator, duration in _own_times(events):
-        microseconds[operator] += duration
-        calls[operator] += 1
-    return [OperatorTime(k, t / 1e6, calls[k]) for k, t in microseconds.most_common()]
+    for name, duration, runs in times + recorded.instructions:
+        seconds[name] += duration
+        calls[name] += runs
+    rows = (OperatorTime(name, seconds[name], calls[name]) for name in seconds)
+    return sorted(rows, key=lambda row: -row.seconds)
 
 
 def _skort_parts(estimator: BaseEstimator) -> set[BaseORTEstimator]:

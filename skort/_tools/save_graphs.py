@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-import onnx
-
+from skort._engines.fused.plan import make_plan
+from skort._engines.fused.values import UnsupportedError
+from skort._engines.standard.model import standard_model
 from skort._estimators.base import BaseORTEstimator
-from skort._estimators.classifier import BaseClassifier
-from skort._estimators.network import BaseNetworkEstimator
-from skort._pieces import links
-from skort._training.feeds import Form
-from skort._training.full_batch import gradient_model
-from skort._training.inference import forward_model
-from skort._training.trainer import training_model
+from skort._estimators.neural import BaseNeuralEstimator
+from skort._estimators.tasks import Classification
+from skort._formulas import links
+from skort._inference.predict import forward_program
+from skort._training.data import Form
+from skort._training.gradient_step import GradientStep
+from skort._training.network_step import NetworkStep
 
 
 def save_graphs(
@@ -36,7 +39,7 @@ def save_graphs(
     Returns
     -------
     paths : dict of str to pathlib.Path
-        The file `<key>.onnx` for each of the keys:
+        The file `<key>.onnx`, in standard operators, for each of the keys:
 
         'forward'
             From `X` to the raw predictions, before any link.
@@ -45,6 +48,9 @@ def save_graphs(
         'training'
             A loop over batches, with the update rule. With ``solver='lbfgs'`` there is
             none, as scipy makes the updates.
+
+        If the fused engine can run the last of these, its instruction list is written
+        beside them as `plan.txt`.
 
     Examples
     --------
@@ -58,30 +64,41 @@ def save_graphs(
         raise TypeError(
             f"save_graphs needs a skort estimator. Got {type(estimator).__name__}."
         )
-    estimator._check_fitted()
-    estimator._check_params(incremental=False)
-    network, _ = estimator._model(estimator._model_dtype())
-    form, loss = _form(estimator), estimator._loss(network)
-    models = {
-        "forward": forward_model(network, links.identity),
-        "gradient": gradient_model(network, form, loss, estimator.gradients),
-    }
-    if getattr(estimator, "solver", None) != "lbfgs":
-        models["training"] = training_model(estimator._step(network, form))
+    model = estimator._snapshot()
+    model._check_params(incremental=False)
+    network, _ = model._model(model._model_dtype())
+    form = _form(model)
+    objective = NetworkStep(
+        network, model._loss(network), "adam", model.gradients, l1=True
+    )
+    programs = [
+        forward_program(network, links.identity),
+        GradientStep(objective).program(form),
+    ]
+    if getattr(model, "solver", None) != "lbfgs":
+        programs.append(model._step(network).program(form))
 
+    paths = {x.name: Path(folder, f"{x.name}.onnx") for x in programs}
+    files = {paths[x.name]: standard_model(x).SerializeToString() for x in programs}
+    with suppress(UnsupportedError):
+        if model.engine != "standard":
+            files[Path(folder, "plan.txt")] = str(make_plan(programs[-1])).encode()
     Path(folder).mkdir(parents=True, exist_ok=True)
-    paths = {name: Path(folder, f"{name}.onnx") for name in models}
-    for name, model in models.items():
-        onnx.save_model(model, paths[name])
+    # A full disk must not cost the earlier files, so they are replaced last.
+    with tempfile.TemporaryDirectory(dir=folder) as drafts:
+        for path, content in files.items():
+            Path(drafts, path.name).write_bytes(content)
+        Path(folder, "plan.txt").unlink(missing_ok=True)
+        for path in files:
+            Path(drafts, path.name).replace(path)
     return paths
 
 
-def _form(estimator: BaseORTEstimator) -> Form:
-    if not isinstance(estimator, BaseClassifier):
+def _form(model: BaseORTEstimator) -> Form:
+    if not isinstance(task := model._task, Classification):
         return Form()
-    return Form(
-        coded=len(estimator.classes_) > 2 and not estimator._multilabel,
-        # A linear model's step applies the classes' weights itself.
-        weighted=isinstance(estimator, BaseNetworkEstimator)
-        and estimator.class_weight is not None,
+    # A linear model's step applies the classes' weights itself.
+    is_weighted = (
+        isinstance(model, BaseNeuralEstimator) and task.class_weight is not None
     )
+    return Form(coded=task.out_activation == "softmax", weighted=is_weighted)

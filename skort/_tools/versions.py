@@ -7,6 +7,7 @@ import platform
 from importlib import metadata
 
 from skort._runtime.gradient_builder import has_gradient_builder
+from skort._runtime.kernels import instruction_set
 from skort._runtime.library import installed_builds, ort
 from skort._runtime.threads import allowed_threads
 from skort._version import __version__
@@ -15,7 +16,7 @@ _PACKAGES = ("scikit-learn", "numpy", "scipy", "onnx", "skl2onnx", "protobuf", "
 
 
 def show_versions() -> None:
-    """Print the packages, the onnxruntime build, its providers and the thread limits.
+    """Print the packages, the runtime, the kernels' instruction set and thread limits.
 
     Examples
     --------
@@ -34,6 +35,7 @@ def show_versions() -> None:
             "onnxruntime": ort.__version__,
             "build": ", ".join(builds) or "unknown",
             "providers": ", ".join(ort.get_available_providers()),
+            "fused kernels": instruction_set(),
             "gradient builder": "yes" if has_gradient_builder() else "no",
         },
         "Threads": {

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from skort._conversion.user_model.model import UserModel
-from skort._conversion.user_model.reading import ModelSource
-from skort._conversion.user_model.roles import uses_of_initializers
+from skort._models.imported.model import UserModel
+from skort._models.imported.reading import ModelSource
+from skort._models.imported.roles import uses_of_initializers
 
 
 class WeightInfo(NamedTuple):

@@ -1,1 +1,1 @@
-"""Composing a step and a loop, and feeding them batches."""
+"""The graphs of training steps, and running them over a data set."""

@@ -1,48 +1,58 @@
 """Dropout masks.
 
-They are fed, because ONNX's random operators are slower and keep their state in the
-session, which clones share.
+Their random bits are fed, because ONNX's random operators are slower and keep their
+state in the session, which clones share.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+
+from skort._engines.program import Program
+from skort._graph.network import Network
+from skort._graph.tensor import Tensor
 
 _LEVELS = 1 << 16
 #: The stretch of the generator's stream that is set aside for each step.
 _STRIDE = 1 << 40
 
 
-def mask_name(layer: int) -> str:
-    return f"dropout_mask_{layer}"
+def threshold_of(dropout: float) -> int:
+    """Return the least 16-bit number that keeps a unit."""
+    return min(round(dropout * _LEVELS), _LEVELS - 1)
 
 
-class Masks:
-    """`trainer.ExtraFeeds` of the units to keep, fixed by the seed and the step."""
+def declare_masks(
+    program: Program, network: Network, dropout: Tensor, threshold: Tensor
+) -> list[Tensor]:
+    """Return what multiplies each hidden layer."""
+    masks = []
+    for layer, width in enumerate(network.mask_widths):
+        bits = program.stream(f"dropout_bits_{layer}", np.uint16, width)
+        is_kept = bits.astype(network.dtype) >= threshold
+        masks.append(is_kept.astype(network.dtype) * (1 / (1 - dropout)))
+    return masks
 
-    def __init__(
-        self, seed: int, rate: float, widths: Sequence[int], first_step: int
-    ) -> None:
-        self._seed = seed
-        self._threshold = min(round(rate * _LEVELS), _LEVELS - 1)
-        self._widths = widths
-        self._first_step = first_step
 
-    def __call__(self, step: int, n_steps: int, n_rows: int) -> dict[str, np.ndarray]:
-        generator = np.random.PCG64(self._seed)
-        generator.advance((self._first_step + step) * _STRIDE)
-        masks = [np.empty((n_steps, n_rows * width), bool) for width in self._widths]
-        for i in range(n_steps):
+class MaskBits(NamedTuple):
+    """Makes the streams of `declare_masks`, which the seed and the step fix."""
+
+    seed: int
+    widths: Sequence[int]
+
+    def draw(self, step: int, n_rows: int, batch_size: int) -> list[np.ndarray]:
+        generator = np.random.PCG64(self.seed)
+        generator.advance(step * _STRIDE)
+        streams = [np.empty((n_rows, width), np.uint16) for width in self.widths]
+        for start in range(0, n_rows, batch_size):
             used = 0
-            for mask in masks:
-                size = mask.shape[1]
-                words = generator.random_raw(-(-size // 4))
-                np.greater_equal(words.view(np.uint16)[:size], self._threshold, mask[i])
+            for stream in streams:
+                bits = stream[start : start + batch_size].reshape(-1)
+                words = generator.random_raw(-(-len(bits) // 4))
+                bits[:] = words.view(np.uint16)[: len(bits)]
                 used += len(words)
             generator.advance(_STRIDE - used)
-        return {  # as bytes, which onnxruntime casts faster than bools
-            mask_name(layer): mask.view(np.uint8).reshape(n_steps, n_rows, -1)
-            for layer, mask in enumerate(masks)
-        }
+        return streams

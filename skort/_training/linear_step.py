@@ -1,270 +1,301 @@
 """One step of linear SGD: scikit-learn's update, with a batch's rows summed.
 
-Each column of the weights is a model of its own, as in one-versus-rest.
+On sparse rows a step must not touch every weight. So the weights are `scale * coef`,
+and the L2 penalty shrinks only `scale`. For the same reason the sum of the iterates is
+`coef_sum + scale_sum * coef`. Dense rows fold the scale into `coef` in every step.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skort import ops
 from skort._autodiff.backward import backward
+from skort._engines.program import Program, SparseRows
+from skort._formulas import penalties, schedules
+from skort._formulas.losses import Loss
 from skort._graph.network import Network
-from skort._graph.shapes import take
-from skort._graph.tensor import Shape, Tensor, apply, constant, op, scope
-from skort._pieces.losses import Loss
-from skort._pieces.penalties import truncate
-from skort._pieces.schedules import power_decay
-from skort._training.feeds import Chunk, Form
-from skort._training.loop import State, loop
-from skort._training.objective import loss_slope
-from skort._training.sparse import SparseBatch
+from skort._graph.tensor import Shape, Tensor, constant, scope
+from skort._training.data import Batch, Form, declare_batch
 
 #: scikit-learn's limit on the derivative of the loss.
-_MAX_SLOPE = 1e12
-#: State that the steps read and Python alone changes: a value for each column.
-_SETTINGS = ("adaptive_rate", "positive_weight", "negative_weight")
+_MAX_DERIVATIVE = 1e12
+#: A smaller scale is folded into the weights, before the sum of iterates loses digits.
+_MIN_SCALE = 1e-3
+_FLOAT64 = np.dtype(np.float64)
 
 
-class LinearNumbers(NamedTuple):
+class LinearHyperparameters(NamedTuple):
     """Floats when they are fed, float64 scalar tensors in the graph."""
 
-    t: Any
     rate: Any
-    offset: Any
-    power: Any
+    alpha: Any
+    power_t: Any
     l2: Any
     l1: Any
     loss_parameter: Any
     intercept_rate: Any
     average_from: Any
+    first_class: Any = 0.0
 
 
-@dataclass(frozen=True)
-class LinearStep:
-    """A `trainer.Step`. The flags leave out the nodes of what is switched off."""
+class LinearVariables(NamedTuple):
+    """The state: arrays, tensors in the graph, or None for what a step lacks."""
+
+    #: One more than the rows seen, and the totals of the rows' losses and penalties.
+    t: Any
+    loss: Any
+    penalty: Any
+    coef: Any
+    intercept: Any
+    scale: Any
+    #: The L1 penalty that each weight could have had, and what it did have.
+    l1_owed: Any
+    l1_paid: Any
+    #: The weights' norms, where scikit-learn's objective lags behind the true ones.
+    squares: Any
+    absolutes: Any
+    coef_sum: Any
+    scale_sum: Any
+    intercept_sum: Any
+
+
+class LinearStep(NamedTuple):
+    """The structure of a step. The flags leave out the nodes of what is switched off.
+
+    If it is `class_weighted`, its inputs are each column's weight for its positive rows
+    and for its negative ones.
+    """
 
     network: Network
-    form: Form
     loss: Loss
-    gradients: str = "auto"
-    #: Whether batches have one row. The objective is then scikit-learn's to the digit.
-    one_row: bool = False
-    #: "pa1" or "pa2", for passive-aggressive steps of one row.
-    passive_aggressive: str | None = None
-    l1: bool = False
-    average: bool = False
-    adaptive: bool = False
-    class_weighted: bool = False
-
-    hyperparameters = LinearNumbers
+    gradients: str
+    #: The name of the schedule, or "pa1" or "pa2" for passive-aggressive steps.
+    schedule: str
+    #: Whether batches have one row. Only then does a step add up the penalty.
+    one_row: bool
+    l2: bool
+    l1: bool
+    average: bool
+    class_weighted: bool
 
     @property
-    def carries_norms(self) -> bool:
-        """Whether the norms in the objective are not those of the current weights."""
-        return self.one_row and (self.l1 or self.form.sparse)
+    def is_passive_aggressive(self) -> bool:
+        return self.schedule in ("pa1", "pa2")
 
-    def state_types(self) -> dict[str, tuple[np.dtype, Shape]]:
-        dtype, double = self.network.dtype, np.dtype(np.float64)
-        matrix, vector = (weight.shape for weight in self.network.weights)
-        types: dict[str, tuple[np.dtype, Shape]]
-        types = {"coef": (dtype, matrix), "intercept": (dtype, vector)}
-        if self.l1:
-            types["l1_paid"] = dtype, matrix
-            types["l1_owed"] = double, vector
-        if self.carries_norms:
-            types["squares"] = types["absolutes"] = dtype, vector
-        if self.average:
-            types["average_coef"] = dtype, matrix
-            types["average_intercept"] = dtype, vector
-            types["rows_seen"] = double, ()
-        if self.adaptive:
-            types["adaptive_rate"] = double, vector
+    def types(self, form: Form) -> LinearVariables:
+        """Return the type and shape of each variable."""
+        coef, intercept = (weight.shape for weight in self.network.weights)
+        number: tuple[np.dtype, Shape] = _FLOAT64, ()
+        matrix, vector = (self.network.dtype, coef), (_FLOAT64, intercept)
+        penalised = (
+            self.one_row and (self.l2 or self.l1) and not self.is_passive_aggressive
+        )
+        lags = penalised and (self.l1 or form.sparse)
+        return LinearVariables(
+            t=number,
+            loss=number,
+            penalty=number if penalised else None,
+            coef=matrix,
+            intercept=vector,
+            scale=number if form.sparse else None,
+            l1_owed=number if self.l1 else None,
+            l1_paid=matrix if self.l1 else None,
+            squares=number if lags else None,
+            absolutes=number if lags and self.l1 else None,
+            coef_sum=matrix if self.average else None,
+            scale_sum=number if self.average else None,
+            intercept_sum=vector if self.average else None,
+        )
+
+    def program(self, form: Form) -> Program:
+        program, network = Program("training", self.one_row), self.network
+        h = program.hyperparameters(LinearHyperparameters)
+        batch = declare_batch(program, network, form, h.first_class)
         if self.class_weighted:
-            types["positive_weight"] = types["negative_weight"] = dtype, vector
-        return types
-
-    def graph(
-        self,
-        chunk: Chunk,
-        state: State,
-        h: LinearNumbers,
-        steps_done: Tensor,
-        rows_done: Tensor,
-    ) -> tuple[State, Tensor]:
-        """Return the new state, and each column's total loss and total penalty.
-
-        With larger batches than one row the penalty is left at zero: once an epoch is
-        often enough for it, and a norm in each step would be a pass over the weights.
-        """
-        n_rows = chunk.n_rows.astype(np.float64)
-        # The schedule counts rows. A batch takes the rate of its middle.
-        t = h.t + rows_done + n_rows * chunk.counter() + (n_rows - 1) / 2
-        rates = power_decay(h.rate, t, h.offset, h.power)
-        weights = chunk.weight
-        if self.class_weighted:
-            y = chunk.y
-            by_class = y * state["positive_weight"] + (1 - y) * state["negative_weight"]
-            weights = by_class if weights is None else weights * by_class
-        settings = {name: state[name] for name in _SETTINGS if name in state}
-
-        def body(i: Tensor, old: State) -> tuple[State, list[Tensor]]:
-            rate = settings["adaptive_rate"] if self.adaptive else take(rates, i)
-            weight = None if weights is None else take(weights, i)
-            X, y = chunk.X(i), take(chunk.y, i)
-            if self.one_row and isinstance(X, SparseBatch):
-                X = replace(X, ends=None)  # too few entries to sum by blocks
-            new, raw = self._step(old, X, y, weight, rate, n_rows, h)
-            return new, [raw, *self._norms(old)]
-
-        carried = {name: x for name, x in state.items() if name not in settings}
-        carried, (raw, *norms) = loop(body, carried, chunk.n_steps, chunk.n_rows)
-        y, raw = chunk.flatten(chunk.y), chunk.flatten(raw)
-        entries = self.loss.entries(y, raw, h.loss_parameter)
-        loss = _column_sums("ReduceSum", entries).astype(np.float64)
-        penalty = constant(np.zeros(self.network.n_outputs))
-        for strength, norm in zip((0.5 * h.l2, h.l1), norms):
-            penalty = penalty + strength * ops.sum(norm.astype(np.float64), axis=0)
-        totals = [op("Unsqueeze", x, [0, 1]) for x in (loss, penalty)]
-        return carried | settings, op("Concat", *totals, axis=1)
-
-    def _norms(self, state: State) -> list[Tensor]:
-        if self.carries_norms:
-            return [state["squares"], state["absolutes"]]
-        return [_column_sums("ReduceSumSquare", state["coef"])] if self.one_row else []
+            positive, negative = (
+                program.input(name, network.dtype, (network.n_outputs,))
+                for name in ("positive_weight", "negative_weight")
+            )
+            weight = batch.y * positive + (1 - batch.y) * negative
+            batch = batch._replace(
+                weight=weight if batch.weight is None else weight * batch.weight
+            )
+        old = LinearVariables._make(
+            kind and program.variable(name, *kind)
+            for name, kind in self.types(form)._asdict().items()
+        )
+        n_rows = constant(1.0) if self.one_row else program.n_rows
+        new = self._step(old, batch, program.sparse or _DenseRows(batch.X), n_rows, h)
+        for before, after in zip(old, new):
+            if before is not None:
+                program.update(before, after)
+        return program
 
     def _step(
         self,
-        old: State,
-        X: Tensor | SparseBatch,
-        y: Tensor,
-        weight: Tensor | None,
-        rate: Tensor,
+        old: LinearVariables,
+        batch: Batch,
+        rows: SparseRows | _DenseRows,
         n_rows: Tensor,
-        h: LinearNumbers,
-    ) -> tuple[State, Tensor]:
-        """Return the next state and the raw predictions."""
-        coef, intercept = old["coef"], old["intercept"]
+        h: LinearHyperparameters,
+    ) -> LinearVariables:
+        dtype = self.network.dtype
+        scale = constant(1.0) if old.scale is None else old.scale
         with scope("forward"):
-            if isinstance(X, SparseBatch):
-                raw = X.product(coef) + intercept
-            else:
-                raw = self.network.training_forward(X, [coef, intercept], ())
-        slope = loss_slope(self.loss, y, raw, h.loss_parameter, 1.0)
+            no_intercept = constant(np.zeros(self.network.n_outputs, dtype))
+            product = self.network.training_forward(
+                batch.X, [old.coef, no_intercept], ()
+            )
+            raw = product * scale + old.intercept
+        losses = self.loss.entries(batch.y, raw, h.loss_parameter)
+        derivative = self.loss.derivative(batch.y, raw, h.loss_parameter, 1.0)
         with scope("update"):
-            if self.passive_aggressive:
-                size, norm = self.loss.entries(y, raw, h.loss_parameter), _row_norms(X)
-                if self.passive_aggressive == "pa1":
-                    size = ops.minimum(size / ops.where(norm == 0, 1, norm), rate)
-                else:
-                    size = size / (norm + 0.5 / rate)
-                pull = -ops.sign(slope) * size
+            rate = self._rate(h, old.t if self.one_row else old.t + (n_rows - 1) / 2)
+            if self.is_passive_aggressive:
+                size, n_rows = self._passive_aggressive_size(losses, rows, rate)
+                pull = -ops.sign(derivative) * size
             else:
-                pull = -rate * ops.clip(slope, -_MAX_SLOPE, _MAX_SLOPE)
-            if weight is not None:
-                pull = pull * weight
-            shrink = ops.relu(1 - rate * h.l2) ** n_rows
-            shrunk = shrink * coef
-        moved, shift = self._spread(X, raw, pull, shrunk, old)
+                pull = -rate * ops.clip(derivative, -_MAX_DERIVATIVE, _MAX_DERIVATIVE)
+            if batch.weight is not None:
+                pull = pull * batch.weight
+            shrink = ops.relu(1 - rate * h.l2) ** n_rows if self.l2 else constant(1.0)
+            new = _shrunk(old, shrink)
+            scale, before = constant(1.0) if old.scale is None else new.scale, new.coef
+            seed = pull / scale
+        (move,) = backward([product], [seed], [old.coef], self.gradients)
         with scope("update"):
-            new = {"coef": moved, "intercept": intercept + h.intercept_rate * shift}
-            if self.carries_norms:
-                new |= _renew_norms(old, _read(X, moved), pull, shrink)
+            shift = ops.sum(pull, axis=0).astype(_FLOAT64)
+            new = new._replace(
+                t=old.t + n_rows,
+                loss=old.loss + ops.sum(losses).astype(_FLOAT64),
+                coef=before + move,
+                intercept=old.intercept + h.intercept_rate * shift,
+            )
+            if old.penalty is not None:
+                new = _with_penalty(
+                    old, new, rows.read(new.coef), scale, pull, shrink, h
+                )
             if self.l1:
-                new |= _apply_l1(old, moved, X, n_rows * rate * h.l1)
+                new = _truncated(new, rows, scale, n_rows * rate * h.l1)
             if self.average:
-                new |= _average(old, new, n_rows, h.average_from)
-            if self.passive_aggressive == "pa1":  # it skips a row of zeros altogether
-                is_empty = ops.sum(norm) == 0
-                new = {k: ops.where(is_empty, old[k], x) for k, x in new.items()}
-        return new, raw
+                share = ops.clip(new.t - h.average_from, 0.0, n_rows)
+                new = _averaged(new, rows, before, scale, share)
+        return new
 
-    def _spread(
-        self,
-        X: Tensor | SparseBatch,
-        raw: Tensor,
-        pull: Tensor,
-        coef: Tensor,
-        old: State,
+    def _rate(self, h: LinearHyperparameters, t: Tensor) -> Tensor:
+        """Return the rate at row `t`. A batch takes that of its middle."""
+        if self.schedule == "optimal":
+            return schedules.optimal(h.alpha, t)
+        if self.schedule == "invscaling":
+            return schedules.inverse_scaling(h.rate, t, h.power_t)
+        return h.rate
+
+    def _passive_aggressive_size(
+        self, loss: Tensor, rows: SparseRows | _DenseRows, limit: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Carry a pull on each raw prediction back to the weights.
-
-        Return `coef` after its move, and the intercept's move.
-        """
-        if isinstance(X, SparseBatch):
-            with scope("update"):
-                return X.add_transposed_product(coef, pull), ops.sum(pull, axis=0)
-        weights = [old["coef"], old["intercept"]]
-        move, shift = backward([raw], [pull], weights, self.gradients)
-        assert move is not None
-        assert shift is not None
-        with scope("update"):
-            return coef + move, shift
+        """Return the size of the step, and whether the row counts as one."""
+        norm = penalties.squared_norm(rows.values)
+        if self.schedule == "pa2":
+            return loss / (norm + 0.5 / limit), constant(1.0)
+        size = ops.where(norm > 0, ops.minimum(loss / norm, limit), 0.0)
+        return size, (norm > 0).astype(_FLOAT64)
 
 
-def _row_norms(X: Tensor | SparseBatch) -> Tensor:
-    if isinstance(X, SparseBatch):
-        return X.squared_row_norms()
-    return op("ReduceSumSquare", X, [1], keepdims=1)
+class _DenseRows(NamedTuple):
+    """Like `SparseRows`, for rows that meet every weight."""
+
+    values: Tensor
+
+    def read(self, weight: Tensor) -> Tensor:
+        return weight
+
+    def write(self, weight: Tensor, rows: Tensor) -> Tensor:
+        return rows
 
 
-def _column_sums(op_type: str, matrix: Tensor) -> Tensor:
-    if matrix.shape[1] == 1:  # reducing everything has a much faster kernel
-        return op(op_type, op("Squeeze", matrix, [1]), keepdims=1)
-    return op(op_type, matrix, [0], keepdims=0)
+def _shrunk(old: LinearVariables, shrink: Tensor) -> LinearVariables:
+    """Apply the L2 penalty."""
+    scale = shrink if old.scale is None else old.scale * shrink
+
+    def folded(after: Tensor | float, before: Tensor) -> Any:
+        return (
+            after if old.scale is None else ops.where(scale < _MIN_SCALE, after, before)
+        )
+
+    new = old._replace(
+        coef=folded(old.coef * scale, old.coef), scale=folded(1.0, scale)
+    )
+    if old.coef_sum is None:
+        return new
+    return new._replace(
+        coef_sum=folded(old.coef_sum + old.scale_sum * old.coef, old.coef_sum),
+        scale_sum=folded(constant(0.0), old.scale_sum),
+    )
 
 
-def _read(X: Tensor | SparseBatch, weight: Tensor) -> Tensor:
-    """Return the rows of `weight` that belong to the stored entries of `X`."""
-    return X.read(weight) if isinstance(X, SparseBatch) else weight
+def _with_penalty(
+    old: LinearVariables,
+    new: LinearVariables,
+    touched: Tensor,
+    scale: Tensor,
+    pull: Tensor,
+    shrink: Tensor,
+    h: LinearHyperparameters,
+) -> LinearVariables:
+    """Add to the objective the penalty that scikit-learn stops on.
 
-
-def _write(X: Tensor | SparseBatch, weight: Tensor, rows: Tensor) -> Tensor:
-    return X.write(weight, rows) if isinstance(X, SparseBatch) else rows
-
-
-def _renew_norms(old: State, touched: Tensor, pull: Tensor, shrink: Tensor) -> State:
-    """Return the norms that scikit-learn stops on.
-
-    It renews them only in a step that moves the weights, from those weights that the
-    row touches, and before the L1 penalty.
+    It renews the norms only in a step that moves the weights, from those weights that
+    the row touches, and before the L1 penalty.
     """
-    moved = ops.sum(abs(pull), axis=0) > 0
-    if not isinstance(touched.shape[0], int):
-        # A sparse row may be empty, and onnxruntime 1.19 crashes on a sum of nothing.
-        types = [(touched.dtype, (None, touched.shape[1]))]
-        touched = apply("Pad", [touched, [0, 0, 1, 0]], {}, types=types)[0]
-    squares = _column_sums("ReduceSumSquare", touched)
-    absolutes = _column_sums("ReduceL1", touched)
-    return {
-        "squares": ops.where(moved, squares, shrink**2 * old["squares"]),
-        "absolutes": ops.where(moved, absolutes, shrink * old["absolutes"]),
-    }
+    if old.squares is None:
+        penalty = 0.5 * h.l2 * penalties.squared_norm(old.coef)
+        return new._replace(penalty=old.penalty + penalty)
+    has_moved = ops.sum(abs(pull)) > 0
+    squares = scale**2 * penalties.squared_norm(touched)
+    new = new._replace(
+        penalty=old.penalty + 0.5 * h.l2 * old.squares,
+        squares=ops.where(has_moved, squares, shrink**2 * old.squares),
+    )
+    if old.absolutes is None:
+        return new
+    absolutes = scale * penalties.absolute_norm(touched)
+    return new._replace(
+        penalty=new.penalty + h.l1 * old.absolutes,
+        absolutes=ops.where(has_moved, absolutes, shrink * old.absolutes),
+    )
 
 
-def _apply_l1(
-    old: State, coef: Tensor, X: Tensor | SparseBatch, strength: Tensor
-) -> State:
-    """Truncate the weights that `X` touches. Others pay when their column appears."""
-    owed = old["l1_owed"] + strength
-    before, paid = _read(X, coef), _read(X, old["l1_paid"])
-    after = truncate(before, owed, paid)
-    return {
-        "coef": _write(X, coef, after),
-        "l1_owed": owed,
-        "l1_paid": _write(X, old["l1_paid"], paid + (after - before)),
-    }
+def _truncated(
+    new: LinearVariables, rows: SparseRows | _DenseRows, scale: Tensor, strength: Tensor
+) -> LinearVariables:
+    """Apply the L1 penalty to the weights that are touched. Others pay later."""
+    owed = new.l1_owed + strength
+    before, paid = scale * rows.read(new.coef), rows.read(new.l1_paid)
+    after = penalties.truncate(before, owed, paid)
+    return new._replace(
+        coef=rows.write(new.coef, after / scale),
+        l1_owed=owed,
+        l1_paid=rows.write(new.l1_paid, paid + (after - before)),
+    )
 
 
-def _average(old: State, new: State, n_rows: Tensor, average_from: Tensor) -> State:
-    """Update the mean of the iterates. Each counts once for each of its rows."""
-    rows_seen = old["rows_seen"] + n_rows
-    count = ops.maximum(rows_seen - average_from + 1, n_rows)
-    means = {"rows_seen": rows_seen}
-    for name in ("coef", "intercept"):
-        mean = old[f"average_{name}"]
-        means[f"average_{name}"] = mean + n_rows / count * (new[name] - mean)
-    return means
+def _averaged(
+    new: LinearVariables,
+    rows: SparseRows | _DenseRows,
+    before: Tensor,
+    scale: Tensor,
+    share: Tensor,
+) -> LinearVariables:
+    """Add the new iterate to the sums, `share` times."""
+    total = new.coef_sum
+    if isinstance(rows, SparseRows):  # the earlier iterates did not make this move
+        move = rows.read(new.coef) - rows.read(before)
+        total = rows.write(total, rows.read(total) - new.scale_sum * move)
+    return new._replace(
+        coef_sum=total,
+        scale_sum=new.scale_sum + share * scale,
+        intercept_sum=new.intercept_sum + share * new.intercept,
+    )

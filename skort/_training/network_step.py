@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from skort import ops
+from skort._autodiff.backward import backward
+from skort._engines.program import Program
+from skort._formulas import penalties, schedules
+from skort._formulas.custom_rule import TracedRule
+from skort._formulas.losses import Loss
+from skort._formulas.optimizers import BUILTIN_RULES, UpdateRule
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
-from skort._graph.shapes import take
-from skort._graph.tensor import ROWS, Shape, Tensor, constant, op, placeholder, scope
-from skort._pieces import penalties, schedules
-from skort._pieces.custom_rule import TracedRule
-from skort._pieces.losses import Loss
-from skort._pieces.optimizers import BUILTIN_RULES, UpdateRule
+from skort._graph.tensor import Tensor, placeholder, scope
 from skort._runtime.session import CACHE_SIZE, Session
-from skort._training.dropout import mask_name
-from skort._training.feeds import Chunk, Form
-from skort._training.loop import STEPS, State, loop
-from skort._training.objective import predictions_and_gradients
-from skort._training.packing import WEIGHT, Arrays, Group, Packing
+from skort._training.data import Batch, Form, declare_batch
+from skort._training.dropout import declare_masks
+
+#: For each weight, the update rule's own state by name.
+Slots = list[dict[str, np.ndarray]]
 
 
-class NetworkNumbers(NamedTuple):
+class NetworkHyperparameters(NamedTuple):
     """Floats when they are fed, float64 scalar tensors in the graph."""
 
-    rate: Any = 0.0
     alpha: Any = 0.0
     l1_ratio: Any = 0.0
     loss_parameter: Any = 0.0
@@ -39,78 +39,19 @@ class NetworkNumbers(NamedTuple):
     weight_decay: Any = 0.0
     max_grad_norm: Any = 0.0
     dropout: Any = 0.0
+    dropout_threshold: Any = 0.0
+    rate: Any = 0.0
+    #: The length of a cosine schedule.
     n_steps: Any = 0.0
 
 
-def _bind(rule: str | TracedRule, h: NetworkNumbers) -> UpdateRule:
-    return BUILTIN_RULES[rule](h) if isinstance(rule, str) else rule
+class NetworkStep(NamedTuple):
+    """The structure of a step. The flags leave out the nodes of what is switched off.
 
-
-class Layout:
-    """Where the engine keeps a network's weights and an update rule's slots."""
-
-    def __init__(self, network: Network, rule: str | TracedRule) -> None:
-        self.packing = Packing(network.weights, join=isinstance(rule, str))
-        init = _bind(rule, NetworkNumbers()).init
-        weights, self._initial = [], {}
-        #: The names of each group's slots, its weights among them.
-        self.slots = []
-        for group in self.packing.groups:
-            weights.append(placeholder(group.key(WEIGHT), network.dtype, group.shape))
-            slots = init(weights[-1])
-            self.slots.append([WEIGHT, *slots])
-            self._initial.update({group.key(name): x for name, x in slots.items()})
-        tensors = {x.name: x for x in weights} | self._initial
-        self.types = {name: (x.dtype, x.shape) for name, x in tensors.items()}
-        self._init = (
-            Session(to_model(weights, self._initial), optimize=False)
-            if self._initial
-            else None
-        )
-
-    def start(self, weights: Sequence[np.ndarray]) -> Arrays:
-        """Return the state before the first step."""
-        state = self.packing.pack([{WEIGHT: weight} for weight in weights])
-        if self._init is not None:
-            state.update(zip(self._initial, self._init.run(state)))
-        return state
-
-    def resume(
-        self, weights: Sequence[np.ndarray], slots: Sequence[Arrays]
-    ) -> Arrays | None:
-        """Return the state made of stored slots, or None if they no longer fit."""
-        try:
-            state = self.packing.pack(
-                [
-                    {**own, WEIGHT: weight}
-                    for own, weight in zip(slots, weights, strict=True)
-                ]
-            )
-        except (KeyError, ValueError):
-            return None
-        if len(state) != len(self.types):
-            return None
-        for name, (dtype, shape) in self.types.items():
-            if name not in state or state[name].shape != shape:
-                return None
-            state[name] = state[name].astype(dtype, copy=False)
-        return state
-
-    def unpack(self, state: Arrays) -> tuple[list[np.ndarray], list[Arrays]]:
-        """Return the weights, and the slots of each, in the weights' own shapes."""
-        slots = self.packing.unpack(state, self.slots)
-        return [own.pop(WEIGHT) for own in slots], slots
-
-
-layout_of = lru_cache(maxsize=CACHE_SIZE)(Layout)
-
-
-@dataclass(frozen=True)
-class NetworkStep:
-    """A `trainer.Step`. The flags leave out the nodes of what is switched off."""
+    Its state: the steps taken, the rows' total loss, the weights, and their slots.
+    """
 
     network: Network
-    form: Form
     loss: Loss
     rule: str | TracedRule
     gradients: str = "auto"
@@ -120,113 +61,150 @@ class NetworkStep:
     clip: bool = False
     cosine: bool = False
 
-    hyperparameters = NetworkNumbers
-
-    def state_types(self) -> dict[str, tuple[np.dtype, Shape]]:
-        return layout_of(self.network, self.rule).types
-
-    def graph(
-        self,
-        chunk: Chunk,
-        state: State,
-        h: NetworkNumbers,
-        steps_done: Tensor,
-        rows_done: Tensor,
-    ) -> tuple[State, Tensor]:
-        layout = layout_of(self.network, self.rule)
-        groups = layout.packing.groups
-        widths = self.network.mask_widths if self.dropout else ()
-        kept = [
-            chunk.feed(mask_name(layer), np.uint8, (STEPS, ROWS, width))
-            for layer, width in enumerate(widths)
+    def program(self, form: Form) -> Program:
+        program, network = Program("training"), self.network
+        h = program.hyperparameters(NetworkHyperparameters)
+        batch = declare_batch(program, network, form)
+        masks = []
+        if self.dropout:
+            masks = declare_masks(program, network, h.dropout, h.dropout_threshold)
+        steps, total = (program.variable(x, np.float64, ()) for x in ("steps", "loss"))
+        weights = [
+            program.variable(f"weight/{w.name}", network.dtype, w.shape)
+            for w in network.weights
         ]
-        step_numbers = steps_done + 1 + chunk.counter()
-        # As in scikit-learn, loss and penalty are both divided by the batch's weight.
-        n_rows = total = chunk.n_rows.astype(np.float64)
-        if chunk.weight is not None:
-            total = op("ReduceSum", chunk.weight, [1, 2], keepdims=0).astype(np.float64)
 
-        def body(i: Tensor, state: State) -> tuple[State, list[Tensor]]:
-            share = 1 / (total if chunk.weight is None else take(total, i))
-            joined = [state[group.key(WEIGHT)] for group in groups]
-            dtype = self.network.dtype
-            raw, grads = predictions_and_gradients(
-                self.network,
-                layout.packing.split(joined),
-                chunk.X(i),
-                take(chunk.y, i),
-                loss=self.loss,
-                loss_parameter=h.loss_parameter,
-                row_weight=share
-                if chunk.weight is None
-                else share * take(chunk.weight, i),
-                gradients=self.gradients,
-                masks=[take(k, i).astype(dtype) * (1 / (1 - h.dropout)) for k in kept],
-            )
-            with scope("penalty"):
-                grads, norms = penalise(
-                    groups, joined, layout.packing.join(grads), h, share, self.l1
-                )
-            with scope("update"):
-                step = take(step_numbers, i)
-                return self._update(layout, state, grads, h, step), [raw, *norms]
-
-        state, (raw, *norms) = loop(body, state, chunk.n_steps, chunk.n_rows)
-        rows = self.loss.rows(
-            chunk.flatten(chunk.y), chunk.flatten(raw), h.loss_parameter
-        )
-        loss = chunk.sum_by_step(rows, chunk.weight) / total
-        return state, n_rows * (loss + penalty_value(norms, h, 1 / total))
+        with scope("loss"):
+            # As in scikit-learn, loss and penalty are both over the batch's weight.
+            size = program.n_rows if batch.weight is None else ops.sum(batch.weight)
+            share = 1 / size.astype(np.float64)
+        loss, grads = loss_and_gradients(self, batch, weights, h, share, masks)
+        with scope("penalty"):
+            penalty, grads = penalised(self, weights, grads, h, share)
+        with scope("loss"):
+            program.update(total, total + program.n_rows * (loss + penalty))
+        with scope("update"):
+            program.update(steps, step := steps + 1)
+            self._update(program, weights, grads, h, step)
+        return program
 
     def _update(
         self,
-        layout: Layout,
-        state: State,
+        program: Program,
+        weights: Sequence[Tensor],
         grads: Sequence[Tensor],
-        h: NetworkNumbers,
+        h: NetworkHyperparameters,
         step: Tensor,
-    ) -> State:
-        rule = _bind(self.rule, h)
+    ) -> None:
+        rule = _bound(self.rule, h)
         rate = schedules.cosine(h.rate, step, h.n_steps) if self.cosine else h.rate
         if self.clip:
             grads = penalties.clip_by_norm(grads, h.max_grad_norm)
-        new = {}
-        for group, names, grad in zip(layout.packing.groups, layout.slots, grads):
-            slots = {name: state[group.key(name)] for name in names}
-            weight = slots.pop(WEIGHT)
-            delta, slots = rule.update(grad, slots, weight, rate, step)
-            if self.weight_decay and group.penalised.any():
-                decay = (rate * h.weight_decay).astype(weight.dtype) * group.penalised
-                delta = delta - decay * weight
-            slots[WEIGHT] = weight + delta
-            new.update({group.key(name): x for name, x in slots.items()})
-        return new
+        for weight, grad, about in zip(weights, grads, self.network.weights):
+            slots = {
+                name: program.variable(f"{name}/{about.name}", x.dtype, x.shape)
+                for name, x in rule.init(weight).items()
+            }
+            delta, new_slots = rule.update(grad, slots, weight, rate, step)
+            if self.weight_decay and about.penalised:
+                delta = delta - (rate * h.weight_decay) * weight
+            program.update(weight, weight + delta)
+            for name, slot in slots.items():
+                program.update(slot, new_slots[name])
 
 
-def penalise(
-    groups: Sequence[Group],
+def loss_and_gradients(
+    step: NetworkStep,
+    batch: Batch,
+    weights: Sequence[Tensor],
+    h: NetworkHyperparameters,
+    share: Tensor,
+    masks: Sequence[Tensor] = (),
+) -> tuple[Tensor, list[Tensor]]:
+    """Return `share` times the weighted sum of the rows' losses, and its gradients."""
+    X, y, weight = batch
+    with scope("forward"):
+        raw = step.network.training_forward(X, weights, masks)
+    with scope("loss"):
+        rows = step.loss.rows(y, raw, h.loss_parameter)
+        factor = share.astype(raw.dtype)
+        if weight is not None:
+            rows, factor = rows * ops.sum(weight, axis=1), factor * weight
+        value = share * ops.sum(rows).astype(np.float64)
+    derivative = step.loss.derivative(y, raw, h.loss_parameter, factor)
+    found = backward([raw], [derivative], weights, step.gradients)
+    return value, [
+        ops.zeros_like(w) if g is None else g for w, g in zip(weights, found)
+    ]
+
+
+def penalised(
+    step: NetworkStep,
     weights: Sequence[Tensor],
     grads: Sequence[Tensor],
-    h: NetworkNumbers,
+    h: NetworkHyperparameters,
     share: Tensor,
-    l1: bool,
-) -> tuple[list[Tensor], list[Tensor]]:
-    """Add the penalty's gradient to `grads`; also return norms for `penalty_value`."""
-    strengths = _l2(h, share), (h.alpha * h.l1_ratio * share if l1 else None)
-    totals: list[Tensor] = []
+) -> tuple[Tensor | float, list[Tensor]]:
+    """Return `share` times the penalty, and `grads` with its gradient added."""
+    l2 = h.alpha * (1 - h.l1_ratio) * share
+    l1 = h.alpha * h.l1_ratio * share if step.l1 else None
+    total: Tensor | float = 0.0
     results = []
-    for group, weight, grad in zip(groups, weights, grads):
-        if group.penalised.any():
-            term, norms = penalties.elastic_net(weight, group.penalised, *strengths)
-            totals = [a + b for a, b in zip(totals, norms)] if totals else norms
-            grad = grad + term
+    for weight, grad, about in zip(weights, grads, step.network.weights):
+        if about.penalised:
+            value, term = penalties.elastic_net(weight, l2, l1)
+            total, grad = total + value, grad + term
         results.append(grad)
-    return results, totals
+    return total, results
 
 
-def penalty_value(norms: Sequence[Tensor], h: NetworkNumbers, share: Tensor) -> Tensor:
-    return penalties.elastic_net_value(norms, _l2(h, share)) if norms else constant(0.0)
+def _bound(rule: str | TracedRule, h: NetworkHyperparameters) -> UpdateRule:
+    return BUILTIN_RULES[rule](h) if isinstance(rule, str) else rule
 
 
-def _l2(h: NetworkNumbers, share: Tensor) -> Tensor:
-    return h.alpha * (1 - h.l1_ratio) * share
+class SlotLayout:
+    """The slots that an update rule keeps for a network, in the order of the state."""
+
+    def __init__(self, network: Network, rule: str | TracedRule) -> None:
+        init = _bound(rule, NetworkHyperparameters()).init
+        self._weights = [
+            placeholder(w.name, network.dtype, w.shape) for w in network.weights
+        ]
+        self._initial = [init(weight) for weight in self._weights]
+        self._types = [
+            (i, name, x.dtype, x.shape)
+            for i, slots in enumerate(self._initial)
+            for name, x in slots.items()
+        ]
+        outputs = {
+            f"{i}/{name}": self._initial[i][name] for i, name, _, _ in self._types
+        }
+        self._init = (
+            Session(to_model(self._weights, outputs), optimize=False)
+            if outputs
+            else None
+        )
+
+    def start(self, weights: Sequence[np.ndarray]) -> list[np.ndarray]:
+        feeds = {x.name: weight for x, weight in zip(self._weights, weights)}
+        return [] if self._init is None else self._init.run(feeds)
+
+    def flatten(self, slots: Slots) -> list[np.ndarray] | None:
+        """Return stored slots as state, or None if they no longer fit."""
+        if len(slots) != len(self._initial) or sum(map(len, slots)) != len(self._types):
+            return None
+        state = []
+        for i, name, dtype, shape in self._types:
+            if (x := slots[i].get(name)) is None or x.shape != shape:
+                return None
+            state.append(np.asarray(x, dtype, "C"))
+        return state
+
+    def nest(self, state: Sequence[np.ndarray]) -> Slots:
+        slots: Slots = [{} for _ in self._initial]
+        for (i, name, _, _), x in zip(self._types, state):
+            slots[i][name] = x
+        return slots
+
+
+slot_layout = lru_cache(maxsize=CACHE_SIZE)(SlotLayout)

@@ -21,7 +21,7 @@ from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skort._estimators.split import stratified_split
+from skort._fitting.split import stratified_split
 
 
 def sets(name):

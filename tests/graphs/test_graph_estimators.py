@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skort
 from skort import ORTGraphClassifier, ORTGraphRegressor
-from skort._conversion.user_model.network import GraphNetwork
+from skort._models.imported.graph_network import GraphNetwork
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = np.exp(X[:, :2] / 2)

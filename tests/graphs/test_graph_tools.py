@@ -10,7 +10,7 @@ from scipy.special import expit, log_softmax, xlogy
 
 import skort
 from skort import ops
-from skort._runtime.session import profiling
+from skort._runtime.profiler import profiling
 
 X = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [2, 2]], float)
 Y = np.array([-1, -2.5, 1.66667, 0.16667, 1.66668])
@@ -220,11 +220,11 @@ def test_forward_backward_equals_gradient(wrap):
 def test_backward_does_not_run_the_forward_pass_again():
     passes = skort.ForwardBackward(dense())
     outputs = passes.forward({"x": np.ones((2, 3))})
-    with profiling() as events:
+    with profiling() as recorded:
         passes.backward(outputs)
     ran = [
         event["args"]["op_name"]
-        for event in events
+        for event in recorded.events
         if event["name"].endswith("kernel_time")
     ]
     assert "Tanh" not in ran

@@ -1,0 +1,79 @@
+// Sums and maxima of rows and of columns. With a factor, a sum is also the product of a
+// matrix and a vector.
+#pragma once
+
+#include "vector.h"
+
+namespace skort {
+namespace {
+
+enum class Reduction { sum, weighted_sum, maximum };
+
+template <class T, Reduction kKind>
+struct Reducer {
+  using V = Vector<T>;
+  static constexpr bool kWeighted = kKind == Reduction::weighted_sum;
+  static constexpr T kNeutral = kKind == Reduction::maximum ? -T(__builtin_inf()) : 0;
+  static constexpr auto kCombine = [](auto a, auto b) SKORT_INLINE {
+    if constexpr (kKind == Reduction::maximum) return kLarger(a, b);
+    else return a + b;
+  };
+
+  SKORT_INLINE static V term(const T* a, const T* b) {
+    return kWeighted ? load(a) * load(b) : load(a);
+  }
+
+  SKORT_INLINE static T of_run(const T* a, const T* b, Int n) {
+    V even = splat(kNeutral), odd = even;
+    for (; n >= 2 * kLanes<T>; n -= 2 * kLanes<T>) {
+      even = kCombine(even, term(a, b));
+      odd = kCombine(odd, term(a + kLanes<T>, b + kLanes<T>));
+      a += 2 * kLanes<T>;
+      b += 2 * kLanes<T>;
+    }
+    if (n > 0) even = kCombine(even, first_lanes(term(a, b), n, kNeutral));
+    if ((n -= kLanes<T>) > 0) {
+      odd = kCombine(odd, first_lanes(term(a + kLanes<T>, b + kLanes<T>), n, kNeutral));
+    }
+    return fold<T>(kCombine(even, odd), kCombine);
+  }
+
+  static void across(const Instruction& in, Call& call, Range rows) {
+    const Matrix<T> out(call, in.out), a(call, in.a), b(call, kWeighted ? in.b : in.a);
+    const Int b_step = b.rows == 1 ? 0 : b.stride;
+    for (Int i = rows.begin; i < rows.end; ++i) {
+      out.data[i] = of_run(a[i], b.data + i * b_step, a.columns);
+    }
+  }
+
+  static void down(const Instruction& in, Call& call, Range) {
+    const Matrix<T> out(call, in.out), a(call, in.a), b(call, kWeighted ? in.b : in.a);
+    if (a.columns == 1) {
+      out.data[0] = of_run(a.data, b.data, a.rows);
+      return;
+    }
+    const Int n_vectors = vectors_in<T>(a.columns);
+    for (Int j = 0, width; j < n_vectors; j += width) {
+      width = even_block(n_vectors - j, 8);
+      with_constant<8>(width, [&](auto vectors) {
+        V totals[vectors];
+        SKORT_UNROLL
+        for (V& total : totals) total = splat(kNeutral);
+        for (Int i = 0; i < a.rows; ++i) {
+          SKORT_UNROLL
+          for (int v = 0; v < vectors.value; ++v) {
+            const Int at = (j + v) * kLanes<T>;
+            V x = load(a[i] + at);
+            if (kWeighted) x *= b.columns == 1 ? splat(*b[i]) : load(b[i] + at);
+            totals[v] = kCombine(totals[v], x);
+          }
+        }
+        SKORT_UNROLL
+        for (int v = 0; v < vectors.value; ++v) store(out.data + (j + v) * kLanes<T>, totals[v]);
+      });
+    }
+  }
+};
+
+}  // namespace
+}  // namespace skort

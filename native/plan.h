@@ -1,0 +1,145 @@
+// A plan: the instruction list that skort/_engines/fused writes and this library runs.
+// The enumerations and the order of the words are those of encode.py.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace skort {
+
+using Int = std::int64_t;
+
+// Every matrix starts on a cache line, and so does each row of one with many columns.
+constexpr Int kLine = 64;
+// A job is cut at multiples of this many rows, so that no vector straddles two tiles.
+constexpr Int kTileRows = 16;
+constexpr Int kTemporaries = 64;
+constexpr Int kNone = -1;
+
+// ONNX's numbers for the types of tensors.
+enum class Type { f32 = 1, u16 = 4, i32 = 6, i64 = 7, f64 = 11 };
+
+// A number of rows: fixed, or that of the step's batch or of its stored entries.
+struct Size {
+  enum Symbol { none, batch, entries };
+  Int fixed = 0;
+  Symbol symbol = none;
+
+  bool operator==(Size other) const {
+    return fixed == other.fixed && symbol == other.symbol;
+  }
+};
+
+// A row-major matrix of floats. Rows are padded to `stride` entries, except in a single
+// column. The padding holds anything, so no result may depend on it.
+struct Buffer {
+  Type type;
+  Size rows;
+  Int columns, stride;
+  Int slot;   // Its place in the arena. Buffers that share a slot share their memory.
+  Int input;  // Or the input that it is, unpadded and read-only.
+  char* data;
+};
+
+struct Input {
+  enum Kind {
+    whole,       // `size` entries, the same in every step
+    indexed,     // rows of `size` entries, which a batch takes by their numbers
+    sequential,  // rows of `size` entries, which the batches take in turn
+    sparse,      // a CSR matrix of `size` columns: values, then two inputs of indices
+    indices,
+    n_kinds
+  };
+  Type type;
+  Kind kind;
+  Int size;
+};
+
+struct Output {
+  Type type;
+  bool by_row;  // Whether it has `shape` for each row of the call.
+  std::vector<Int> shape;
+  Int size;
+};
+
+// One operation of an entrywise program, which has an accumulator. Comparisons give 0
+// or 1. An operation with `_reversed` has the accumulator on the right.
+struct Operation {
+  // clang-format off
+  enum Code {
+    abs, sqrt, exp, log, tanh, erf, sin, floor, relu,
+    load, store, add, subtract, subtract_reversed, multiply, divide, divide_reversed,
+    maximum, minimum, power, less, less_equal, greater, greater_equal, equal,
+    keep, drop,  // zero where the operand is zero, or where it is not
+    join,        // the bits of either
+    n_codes,
+    load_float, store_float  // how a program of single numbers reaches float32
+  };
+  // clang-format on
+  // How the operand is broadcast. The last two give one number for a whole vector.
+  enum Mode { full, row, temporary, column, scalar, n_modes };
+  Code code;
+  Mode mode;
+  Int operand;
+  std::uintptr_t address;
+};
+
+struct Call;
+struct Instruction;
+struct Range {
+  Int begin, end;
+};
+using Kernel = void (*)(const Instruction&, Call&, Range rows);
+
+// X is the batch's rows of the sparse input.
+struct Instruction {
+  enum Code {
+    fill,            // out = the number whose bits are p
+    count,           // out = the number of the batch's rows
+    read,            // out = input p, or the batch's rows of it
+    write,           // output p, or the batch's rows of it = a
+    map,             // the operations p to q, in the shape of out, unless a is zero
+    product,         // out = a @ b, or with p a.T @ b
+    transpose,       // out = a.T
+    across,          // out = each row's sum of a, or of a * b; with p its maximum
+    down,            // the same for each column
+    copy,            // out[:, p:p + r] = a[:, q:q + r], in any two types
+    sparse_product,  // out = X @ a
+    sparse_add,      // out += X.T @ a
+    sparse_values,   // out = the stored entries of X
+    gather,          // out = a[the columns of those entries]
+    scatter,         // out[the columns of those entries] = a
+    n_codes
+  };
+  Code code;
+  Int out, a, b, p, q, r;
+  Size extent;      // The rows that it goes through.
+  bool splittable;  // Whether it can take them a tile at a time.
+  bool flat;        // For a map: whether it broadcasts no row and no column.
+  Kernel kernel;
+};
+
+// Instructions that run in turn. With `tile`, all run on about that many rows at a
+// time, and tiles are independent.
+struct Job {
+  Range instructions;
+  Int tile;
+};
+// Independent jobs.
+using Stage = std::vector<Job>;
+
+struct Plan {
+  // Throws std::invalid_argument unless every access stays within its matrix.
+  explicit Plan(const std::vector<Int>& words);
+
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<Buffer> buffers;
+  std::vector<Operation> operations;
+  std::vector<Instruction> instructions;
+  std::vector<Stage> before, step, after;
+  Int sparse_input = kNone;
+  bool uses_entries = false;
+};
+
+}  // namespace skort

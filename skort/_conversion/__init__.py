@@ -1,1 +1,0 @@
-"""Models on their way between scikit-learn, skort and ONNX."""

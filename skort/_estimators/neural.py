@@ -1,0 +1,261 @@
+"""Estimators that train a network with Adam, SGD, L-BFGS or a custom rule."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
+from skort._estimators.callbacks import run_fit
+from skort._estimators.tasks import Regression, Task
+from skort._fitting.call import FitCall
+from skort._fitting.epochs import fit_epochs
+from skort._fitting.lbfgs import fit_lbfgs
+from skort._fitting.network_state import (
+    History,
+    NetworkSettings,
+    NetworkState,
+    Optimizer,
+)
+from skort._fitting.seeds import seeded
+from skort._formulas.custom_rule import TracedRule, trace_rule
+from skort._formulas.losses import Loss, trace_loss
+from skort._graph.network import Network
+from skort._training.dropout import threshold_of
+from skort._training.network_step import NetworkHyperparameters, NetworkStep
+
+
+class BaseNeuralEstimator(BaseORTEstimator):
+    _multi_output = True
+    _fitted_state: tuple[str, ...] = (
+        *("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_"),
+        *("loss_", "target_mean_", "target_scale_"),
+        *("_optimizer", "_no_improvement_count", "_n_steps", "_dropout_seed"),
+    )
+    _optimizer: Optimizer | None = None
+    _no_improvement_count = 0
+    _n_steps = 0
+    _dropout_seed: int | None = None
+    best_loss_: float | None
+    best_validation_score_: float | None
+    loss_curve_: list[float]
+    validation_scores_: list[float] | None
+
+    alpha: float
+    batch_size: int | str
+    beta_1: float
+    beta_2: float
+    epsilon: float
+    l1_ratio: float
+    learning_rate: str
+    learning_rate_init: float
+    max_fun: int
+    max_grad_norm: float | None
+    momentum: float
+    nesterovs_momentum: bool
+    power_t: float
+    solver: Any
+    tol: float
+    weight_decay: float
+
+    @abstractmethod
+    def _initialize(self, call: FitCall) -> None:
+        """Set the weights that a fresh fit starts from."""
+
+    @abstractmethod
+    def _check_resumed(self, call: FitCall) -> None:
+        """Follow the parameters that have changed since the weights were set."""
+
+    @abstractmethod
+    def _weight_attributes(self, weights: Sequence[np.ndarray]) -> dict[str, Any]: ...
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The input data.
+
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets, the labels, or multilabel indicators.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights. A batch whose weight is zero is skipped.
+
+        X_val : {array-like, sparse matrix} of shape (n_val, n_features), default=None
+            The validation set for `early_stopping`, in place of a split of `X`.
+
+        y_val : array-like of shape (n_val,) or (n_val, n_outputs), default=None
+            Its targets.
+
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Its weights.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Validation = NO_VALIDATION,
+        *,
+        incremental: bool = False,
+        classes: Any = None,
+    ) -> Self:
+        data = X, y, sample_weight
+        with seeded(self.random_state) as generator:
+            draft, task, call = self._checked_call(
+                data, validation, generator, incremental, classes
+            )
+            network, state = draft._first_state(task, call)
+            settings = draft._settings(network, task, call)
+            solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
+            fit = partial(solve, settings, state, task.for_network(call))
+            run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
+        return self
+
+    def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:
+        self.out_activation_ = task.out_activation
+        if call.resume:
+            self._check_resumed(call)
+        else:
+            self._initialize(call)
+        network, weights = self._model(call.dtype)
+        self._check_features(call.data.X, network)
+        self._check_outputs(call.n_outputs, network.n_outputs)
+        self.n_outputs_, history = network.n_outputs, None
+        if hasattr(self, "loss_curve_"):
+            bests = self.best_loss_, self.best_validation_score_
+            history = History([], [], *bests, self._no_improvement_count)
+        t = getattr(self, "t_", 0) if call.resume else 0
+        return network, NetworkState(
+            weights, self._optimizer, history, t, self._n_steps, self._dropout_seed
+        )
+
+    def _attributes(self, call: FitCall, state: NetworkState) -> dict[str, Any]:
+        """Return the fitted attributes of a state that this draft has reached."""
+        fitted = self._weight_attributes(state.weights)
+        fitted.update(n_iter_=state.n_iter, t_=state.t, engine_=state.engine)
+        fitted.update(_optimizer=state.optimizer, _n_steps=state.n_steps)
+        if state.loss is not None:
+            fitted["loss_"] = state.loss
+        if (history := state.history) is None:
+            return fitted
+        scores = getattr(self, "validation_scores_", None)
+        if history.best_loss is None:  # earlier scores count if it stopped on them
+            earlier = scores if scores and self.best_loss_ is None else []
+            scores = [*earlier, *history.validation_scores]
+            fitted["best_validation_score_"] = history.best_validation_score
+        else:
+            fitted["best_validation_score_"] = getattr(
+                self, "best_validation_score_", None
+            )
+        return fitted | {
+            "_dropout_seed": state.dropout_seed,
+            "_no_improvement_count": history.no_improvement_count,
+            "best_loss_": history.best_loss,
+            "validation_scores_": scores,
+            "loss_curve_": extended(
+                getattr(self, "loss_curve_", []), history.loss_curve, call
+            ),
+        }
+
+    def _settings(self, network: Network, task: Task, call: FitCall) -> NetworkSettings:
+        step, dropout = self._step(network), getattr(self, "dropout", 0.0)
+        hyperparameters = NetworkHyperparameters(
+            alpha=self.alpha,
+            l1_ratio=self.l1_ratio,
+            loss_parameter=self._loss_parameter(step.loss),
+            momentum=self.momentum,
+            beta_1=self.beta_1,
+            beta_2=self.beta_2,
+            epsilon=self.epsilon,
+            weight_decay=self.weight_decay,
+            max_grad_norm=self.max_grad_norm or 0.0,
+            dropout=dropout,
+            dropout_threshold=threshold_of(dropout),
+            rate=float(self.learning_rate_init),
+        )
+        is_custom = not isinstance(self.solver, str)
+        return NetworkSettings(
+            step,
+            hyperparameters,
+            self._compute(),
+            task,
+            solver=f"custom:{type(self.solver).__name__}" if is_custom else self.solver,
+            learning_rate=self.learning_rate,
+            power_t=self.power_t,
+            batch_size=self.batch_size,
+            max_iter=1 if call.incremental else int(self.max_iter),
+            max_fun=self.max_fun,
+            shuffle=self.shuffle,
+            tol=self.tol,
+            n_iter_no_change=self.n_iter_no_change,
+            early_stopping=bool(self.early_stopping),
+            validation_fraction=self.validation_fraction,
+            verbose=self.verbose,
+        )
+
+    def _step(self, network: Network) -> NetworkStep:
+        return NetworkStep(
+            network,
+            self._loss(network),
+            self._rule(network),
+            self.gradients,
+            dropout=getattr(self, "dropout", 0) > 0,
+            l1=self.l1_ratio > 0,
+            weight_decay=self.weight_decay > 0,
+            clip=self.max_grad_norm is not None,
+            cosine=self.learning_rate == "cosine",
+        )
+
+    def _rule(self, network: Network) -> str | TracedRule:
+        if not isinstance(self.solver, str):
+            return trace_rule(
+                self.solver, network.dtype, (w.shape for w in network.weights)
+            )
+        if self.solver == "sgd":
+            return "nesterov" if self.nesterovs_momentum else "momentum"
+        return self.solver
+
+    def _loss(self, network: Network) -> Loss:
+        task = self._task
+        if isinstance(self.loss, str):
+            return task.network_loss(self.loss)
+        averaged = isinstance(task, Regression)
+        return trace_loss(self.loss, network.dtype, network.n_outputs, averaged)
+
+    def _check_combinations(self, incremental: bool) -> None:
+        if incremental and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+        if incremental and self.learning_rate == "cosine":
+            raise ValueError(
+                "partial_fit does not support learning_rate='cosine', which must know "
+                "the length of the training. Use 'constant', and change "
+                "learning_rate_init between calls."
+            )
+        if self.solver == "lbfgs":
+            for name in ("dropout", "weight_decay", "max_grad_norm"):
+                if getattr(self, name, None):
+                    raise ValueError(f"{name} needs a stochastic solver, not 'lbfgs'.")

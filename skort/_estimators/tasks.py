@@ -1,0 +1,203 @@
+"""What is to be predicted: how targets are encoded, predictions linked and scored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array, compute_class_weight
+from sklearn.utils.multiclass import unique_labels
+
+from skort import ops
+from skort._fitting.call import FitCall, is_finite
+from skort._formulas import links, losses
+from skort._training.data import Samples
+
+
+class Regression(NamedTuple):
+    #: "identity", or "exp" for a loss with a log link.
+    out_activation: str = "identity"
+    #: With scaled targets: each output's scale and mean.
+    statistics: Sequence[np.ndarray] = ()
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        if y.dtype.kind not in "biuf":
+            y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        return y.reshape(len(y), -1)
+
+    def count_outputs(self, y: np.ndarray) -> int:
+        return y.shape[1]
+
+    def training_target(self, y: np.ndarray) -> np.ndarray:
+        """Return what the raw predictions are compared with."""
+        return (y - self.statistics[1]) / self.statistics[0] if self.statistics else y
+
+    def for_network(self, call: FitCall) -> FitCall:
+        if not self.statistics:
+            return call
+        return _map_samples(call, lambda s: s._replace(y=self.training_target(s.y)))
+
+    def network_loss(self, name: str) -> losses.Loss:
+        return losses.REGRESSION[name]
+
+    @property
+    def link(self) -> links.Link:
+        """From the raw predictions, and `statistics`, to the targets."""
+        return links.rescale if self.statistics else self.validation_link
+
+    @property
+    def validation_link(self) -> links.Link:
+        return ops.exp if self.out_activation == "exp" else links.identity
+
+    def strata(self, y: np.ndarray) -> None:
+        return None
+
+    def score(self, samples: Samples, predicted: np.ndarray) -> float:
+        if not np.isfinite(predicted).all():
+            return np.nan
+        # r2_score's checks take longer than a small epoch, so it gets only edge cases.
+        y, weight = samples.y.astype(np.float64, copy=False), samples.weight
+        mean = np.average(y, axis=0, weights=weight)
+        error, spread = (np.average((y - x) ** 2, 0, weight) for x in (predicted, mean))
+        if len(y) < 2 or not spread.all():
+            return float(r2_score(y, predicted, sample_weight=weight))
+        return float(np.mean(1 - error / spread))
+
+    def linear_score(self, samples: Samples, raw: np.ndarray, first: int) -> float:
+        return self.score(samples, raw)
+
+
+class Classification(NamedTuple):
+    """Two classes have one raw output; more classes, or several labels, one each."""
+
+    classes: np.ndarray
+    multilabel: bool
+    class_weight: Any
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        if self.multilabel != (y.ndim == 2):
+            raise ValueError(
+                f"`y` has the shape {y.shape}, but this model takes "
+                + ("a column for each label." if self.multilabel else "one column.")
+            )
+        if self.multilabel:
+            indicators = y == 1
+            if not (indicators | (y == 0)).all():
+                raise ValueError("A multilabel `y` must hold 0/1 indicators.")
+            return indicators
+        try:
+            codes = self.classes.searchsorted(y)
+            known = (self.classes.take(codes, mode="clip") == y).all()
+        except TypeError:
+            known = False
+        if not known:
+            raise ValueError(
+                f"`y` has classes not in `self.classes_`. `self.classes_` has "
+                f"{self.classes}. 'y' has {unique_labels(y)}."
+            )
+        return (
+            codes.astype(np.int64, copy=False)
+            if len(self.classes) > 2
+            else codes[:, None]
+        )
+
+    def count_outputs(self, y: np.ndarray) -> int:
+        return len(self.classes) if y.ndim == 1 else y.shape[1]
+
+    def training_target(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def for_network(self, call: FitCall) -> FitCall:
+        """Multiply the rows' weights by those of their classes."""
+        if self.class_weight is None:
+            return call
+        if self.multilabel:
+            absent, present = _label_weights(self.class_weight, call.data.y)
+            return _map_samples(
+                call,
+                lambda s: _weighted(s, np.where(s.y, present, absent).prod(axis=1)),
+            )
+        by_class = self.weights_of_classes(call.data.y)
+        return _map_samples(call, lambda s: _weighted(s, by_class[s.y.ravel()]))
+
+    def weights_of_classes(self, y: np.ndarray) -> np.ndarray:
+        labels = self.classes[y.ravel()]
+        return compute_class_weight(self.class_weight, classes=self.classes, y=labels)
+
+    @property
+    def out_activation(self) -> str:
+        return (
+            "softmax" if len(self.classes) > 2 and not self.multilabel else "logistic"
+        )
+
+    def network_loss(self, name: str) -> losses.Loss:
+        if self.out_activation == "softmax":
+            return losses.MULTICLASS_LOG_LOSS
+        return losses.BINARY_LOG_LOSS
+
+    @property
+    def probability_link(self) -> links.Link:
+        """That of a network."""
+        if self.out_activation == "softmax":
+            return ops.softmax
+        return links.logistic if self.multilabel else links.binary_probabilities
+
+    @property
+    def validation_link(self) -> links.Link:
+        """From the raw predictions to class numbers, or to indicators."""
+        return links.indicators if self.multilabel else links.class_index
+
+    def strata(self, y: np.ndarray) -> np.ndarray | None:
+        # As in scikit-learn's MLP, only two classes are stratified.
+        return None if y.ndim == 1 or self.multilabel else y.astype(bool)
+
+    def score(self, samples: Samples, predicted: np.ndarray) -> float:
+        n_rows = len(predicted)
+        matches = predicted.reshape(n_rows, -1) == samples.y.reshape(n_rows, -1)
+        return float(np.average(matches.all(axis=1), weights=samples.weight))
+
+    def linear_score(self, samples: Samples, raw: np.ndarray, first: int) -> float:
+        """Return the mean accuracy of the classes from `first` on, each on its own."""
+        y = samples.y
+        truth = y[:, None] == first + np.arange(raw.shape[1]) if y.ndim == 1 else y > 0
+        return (
+            np.average((raw > 0) == truth, axis=0, weights=samples.weight).mean().item()
+        )
+
+
+Task = Regression | Classification
+
+
+def _map_samples(call: FitCall, function: Callable[[Samples], Samples]) -> FitCall:
+    validation = None if call.validation is None else function(call.validation)
+    return call._replace(data=function(call.data), validation=validation)
+
+
+def _label_weights(class_weight: Any, y: np.ndarray) -> list[np.ndarray]:
+    """Return the weight of each label's absence, and of its presence."""
+    n_labels = y.shape[1]
+    balanced = class_weight == "balanced"
+    if not (balanced or (type(class_weight) is list and len(class_weight) == n_labels)):
+        raise ValueError(
+            "For a multilabel y, class_weight must be 'balanced' or a list with a dict "
+            f"for each of the {n_labels} labels. Got {class_weight!r}."
+        )
+    weights = np.ones((2, n_labels))
+    for i, column in enumerate(y.T.astype(int)):
+        values = np.unique(column) if balanced else np.arange(2)
+        weights[values, i] = compute_class_weight(
+            "balanced" if balanced else class_weight[i], classes=values, y=column
+        )
+    return list(weights)
+
+
+def _weighted(samples: Samples, weight: np.ndarray) -> Samples:
+    if not is_finite(weight) or weight.min() < 0:
+        raise ValueError("class_weight must hold finite numbers that are not negative.")
+    if samples.weight is not None:
+        weight = weight * samples.weight
+    if not weight.any():
+        raise ValueError("With this class_weight, every row has a weight of zero.")
+    return samples._replace(weight=weight)

@@ -1,0 +1,83 @@
+"""Transformers that arrange other transformers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from skort._export.step import Step
+from skort._export.table import (
+    Column,
+    Table,
+    column_names,
+    columns_of,
+    numbers,
+)
+
+
+def chain(step: Step, members: Sequence[tuple[str, Any]], table: Table) -> Table:
+    """Apply the named transformers of a Pipeline in turn."""
+    for name, member in members:
+        if member not in (None, "passthrough"):
+            table = step.child(name, member, table).transform()
+    return table
+
+
+def pipeline(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    return chain(step, model.steps, table).columns
+
+
+def frozen(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    return step.child(None, model.estimator, table).transform().columns
+
+
+def feature_union(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    return [
+        column
+        for name, member in model.transformer_list
+        if member != "drop"
+        for column in _branch(step, name, member, table)
+    ]
+
+
+def column_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    columns: list[Column] = []
+    for name, member, key in model.transformers_:
+        if member == "drop" or not (positions := _positions(model, key, table)):
+            continue
+        # A single name or position gives the transformer a vector.
+        selection = positions[0] if np.isscalar(key) else positions
+        part = Table(
+            [table.columns[position] for position in positions],
+            _safe_indexing(table.sample, selection, axis=1),
+        )
+        columns += _branch(step, name, member, part)
+    return columns
+
+
+def _branch(step: Step, name: str, member: Any, table: Table) -> Sequence[Column]:
+    columns = chain(step, [(name, member)], table).columns
+    weight = (step.estimator.transformer_weights or {}).get(name)
+    return columns if weight is None else columns_of(numbers(columns) * weight)
+
+
+def _positions(model: Any, key: Any, table: Table) -> list[int]:
+    """Return where, in `table`, are the columns that `key` selected in `fit`."""
+    fitted = list(getattr(model, "feature_names_in_", []))
+
+    def position(item: Any) -> Any:
+        return fitted.index(item) if isinstance(item, str) else item
+
+    if isinstance(key, slice):
+        # A slice of names includes its end.
+        stop = position(key.stop) + 1 if isinstance(key.stop, str) else key.stop
+        key = slice(position(key.start), stop, key.step)
+    else:
+        key = [position(item) for item in ([key] if np.isscalar(key) else key)]
+    positions = np.arange(model.n_features_in_)[key].tolist()
+    if fitted and (names := column_names(table.sample)):
+        return [names.index(fitted[k]) for k in positions]
+    return positions

@@ -1,0 +1,210 @@
+"""Steps that skl2onnx converts. Each becomes a function that the graph calls."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, inliner
+from sklearn.base import is_classifier
+from sklearn.svm import SVC, NuSVC
+from sklearn.tree import BaseDecisionTree
+
+from skort._estimators.base import BaseORTEstimator
+from skort._interop.skl2onnx_hooks import variable_type
+from skort._export.inputs import dense
+from skort._export.step import Outputs, Step
+from skort._export.table import (
+    Column,
+    Table,
+    UnsupportedStep,
+    columns_of,
+    join,
+    numbers,
+)
+from skort._graph.serialize import to_model
+from skort._graph.tensor import OPSET, ROWS, Tensor, apply, op
+from skort._runtime.session import Session
+
+_DOMAIN = "skort.steps"
+_TARGET_OPSETS = {"": OPSET, "ai.onnx.ml": 3}
+_ABOVE_ANY_VALUE = 1e37
+_REMEDY = (
+    "Replace it with a step that exports, apply it outside the model, or give it a "
+    "converter with skl2onnx.update_registered_converter."
+)
+
+
+def transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    # Of several outputs, such as a cluster and the distances, `transform` is the last.
+    result = _call(step, model, table)[-1]
+    if result.dtype == object:
+        return columns_of(result)
+    single = all(column.source.dtype == np.float32 for column in table.columns)
+    return columns_of(result.astype(np.float32 if single else np.float64))
+
+
+def predictor(step: Step, model: Any, table: Table) -> Outputs:
+    if any(isinstance(part, BaseORTEstimator) for part in model.get_params().values()):
+        raise UnsupportedStep(
+            "skort estimators don't export inside this kind of model. Use bagging, "
+            "voting, stacking or MultiOutputRegressor, or export them one by one."
+        )
+    first, *others = _call(step, model, table)
+    if not is_classifier(model):
+        return {"variable": first}
+    label = op("Squeeze", first, [1]) if first.shape[1] == 1 else first
+    if label.dtype != object and model.classes_.dtype.kind in "bf":
+        label = label.astype(model.classes_.dtype)
+    if hasattr(model, "predict_proba"):
+        return {"label": label, "probabilities": others[0]}
+    if hasattr(model, "decision_function"):
+        # For a binary SVC, skl2onnx keeps libsvm's sign, which scikit-learn flips.
+        flip = isinstance(model, SVC | NuSVC) and len(model.classes_) == 2
+        return {"label": label, "scores": -others[0] if flip else others[0]}
+    return {"label": label}
+
+
+def link(
+    inputs: Sequence[Tensor], outputs: Outputs, functions: Sequence[onnx.FunctionProto]
+) -> onnx.ModelProto:
+    """Return the model for `outputs`, with the functions' nodes in place of calls."""
+    model = to_model(inputs, outputs)
+    called = {node.op_type for node in model.graph.node if node.domain == _DOMAIN}
+    model.functions.extend(f for f in functions if f.name in called)
+    return _inline_functions(model)
+
+
+def _call(step: Step, estimator: Any, table: Table) -> tuple[Tensor, ...]:
+    """Return the outputs of skl2onnx's model for the estimator, each as a matrix."""
+    if all(column.is_text for column in table.columns):
+        candidates = [join(table.columns, object)]
+    elif any(column.is_text for column in table.columns):
+        raise UnsupportedStep(f"it is given both text and numbers. {_REMEDY}")
+    else:
+        # Many converters and kernels exist only in float32.
+        x = numbers(table.columns)
+        candidates = [x] if x.dtype == np.float32 else [x, x.astype(np.float32)]
+    for x in candidates:
+        try:
+            model = _convert(estimator, x)
+            results = _try_out(model, x, table.sample)
+            break
+        except UnsupportedStep:
+            if x is candidates[-1]:
+                raise
+    functions = step.trace.functions
+    functions.append(_as_function(model, f"step{len(functions)}", results))
+    types = [(result.dtype, (ROWS, result.shape[1])) for result in results]
+    name = type(estimator).__name__
+    return apply(
+        functions[-1].name, [x], {}, types=types, domain=_DOMAIN, opset=1, name=name
+    )
+
+
+def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
+    import skl2onnx
+    from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
+
+    try:
+        model = skl2onnx.to_onnx(
+            _convertible_copy(estimator),
+            initial_types=[("X", variable_type(x))],
+            target_opset=dict(_TARGET_OPSETS),
+        )
+    except (MissingConverter, MissingShapeCalculator) as error:
+        raise UnsupportedStep(
+            f"skl2onnx has no converter for it, or for a part of it. {_REMEDY}"
+        ) from error
+    except Exception as error:
+        reason = str(error).partition("\n")[0].rstrip(".")[:200]
+        raise UnsupportedStep(
+            f"skl2onnx fails on it ({type(error).__name__}: {reason}). {_REMEDY}"
+        ) from error
+    model = _inline_functions(model)
+    graph = model.graph
+    # Probabilities come as a list of dicts, and declared types are often wrong.
+    names = [output.name for output in graph.output]
+    for node in [node for node in graph.node if node.op_type == "ZipMap"]:
+        names = [node.input[0] if name in node.output else name for name in names]
+        graph.node.remove(node)
+    graph.ClearField("value_info")
+    graph.ClearField("output")
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return model
+
+
+def _convertible_copy(estimator: Any) -> Any:
+    """Return a copy, since some converters write to what they are given."""
+    parts: dict[int, Any] = {}
+    twin = copy.deepcopy(estimator, parts)
+    for part in parts.values():
+        # A tree splits gaps off at infinity, on which skl2onnx loops for ever.
+        if isinstance(part, BaseDecisionTree) and hasattr(part, "tree_"):
+            thresholds = part.tree_.threshold
+            thresholds[np.isposinf(thresholds)] = _ABOVE_ANY_VALUE
+    return twin
+
+
+def _try_out(model: onnx.ModelProto, x: Tensor, sample: Any) -> list[np.ndarray]:
+    """Run the model to learn its outputs' types and widths."""
+    values = dense(sample)
+    values = values.reshape(len(values), -1)
+    if x.dtype == object:
+        values = values.astype(str)
+    try:
+        results = Session(model).run({"X": values.astype(x.dtype)})
+    except ValueError as error:
+        raise UnsupportedStep(
+            f"skl2onnx's model for it does not work. {error} {_REMEDY}"
+        ) from None
+    if any(isinstance(x, list) or x.size % len(values) for x in results):
+        raise UnsupportedStep(
+            f"skl2onnx's model for it does not give a row for each sample. {_REMEDY}"
+        )
+    return [result.reshape(len(values), -1) for result in results]
+
+
+def _as_function(
+    model: onnx.ModelProto, name: str, results: Sequence[np.ndarray]
+) -> onnx.FunctionProto:
+    graph = model.graph
+    nodes = [
+        helper.make_node("Constant", [], [x.name], value=x) for x in graph.initializer
+    ]
+    nodes += graph.node
+    outputs = [f"{name}/output{k}" for k in range(len(results))]
+    for value, output, result in zip(graph.output, outputs, results):
+        shape = f"{output}/shape"
+        nodes += [
+            helper.make_node("Constant", [], [shape], value_ints=[-1, result.shape[1]]),
+            helper.make_node("Reshape", [value.name, shape], [output]),
+        ]
+    return helper.make_function(
+        _DOMAIN, name, ["X"], outputs, nodes, model.opset_import
+    )
+
+
+def _inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    if not model.functions:
+        return model
+    # The inliner wants one version of each domain. skl2onnx declares the oldest that
+    # has the operators it used, and they mean the same in the newer ones.
+    owners: list[Any] = [model, *model.functions]
+    opsets: dict[str, int] = {}
+    for opset in [opset for owner in owners for opset in owner.opset_import]:
+        opsets[opset.domain] = max(opset.version, opsets.get(opset.domain, 0))
+    for owner in owners:
+        _set_opsets(owner, opsets)
+    local = {function.domain for function in model.functions}
+    model = inliner.inline_local_functions(model)
+    _set_opsets(model, {name: opsets[name] for name in opsets if name not in local})
+    return model
+
+
+def _set_opsets(owner: Any, opsets: dict[str, int]) -> None:
+    owner.ClearField("opset_import")
+    owner.opset_import.extend(helper.make_opsetid(*item) for item in opsets.items())

@@ -1,0 +1,128 @@
+"""The inputs of an export: one for an array of numbers, or else one per column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from skort._export.table import Column, columns_of, is_gap
+from skort._graph.tensor import ROWS, Tensor, placeholder
+
+_OUTPUT_NAMES = ("variable", "label", "probabilities", "scores")
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of the model, with the values that `X` gives it."""
+
+    tensor: Tensor
+    columns: list[Column]
+    #: The names or positions of its columns in `X`.
+    keys: list[str | int]
+    #: A matrix, which may be sparse.
+    values: Any
+
+    def feed(self, rows: np.ndarray) -> np.ndarray:
+        """Return the array to feed for some rows of `X`."""
+        return to_feed(dense(self.values[rows]), self.columns[0])
+
+    def describe(self) -> dict[str, Any]:
+        """Return the input's entry in the model's metadata."""
+        first = self.columns[0]
+        return {
+            "name": self.tensor.name,
+            "columns": self.keys,
+            "dtype": "str" if first.is_text else self.tensor.dtype.name,
+            "missing": first.marker if first.is_text else None,
+        }
+
+
+def declare_inputs(X: Any) -> list[Input]:
+    """Return inputs for all the columns of an array, a sparse matrix or a frame."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return _frame_inputs(frame)
+    if X.ndim > 2:
+        raise ValueError(
+            f"X has {X.ndim} dimensions, and skort.to_onnx takes a table. Use the "
+            "estimator's own to_onnx method."
+        )
+    X = X.reshape(X.shape[0], -1)
+    if X.dtype.kind not in "biuf":
+        return [_column_input(f"x{k}", k, X[:, k], None) for k in range(X.shape[1])]
+    tensor = placeholder("X", _float_type(X), (ROWS, X.shape[1]))
+    return [Input(tensor, columns_of(tensor), list(range(X.shape[1])), X)]
+
+
+def to_feed(values: np.ndarray, column: Column) -> np.ndarray:
+    """Return scikit-learn's `values` for a column as the export holds them."""
+    if not column.is_text and values.dtype != object:
+        return values.astype(column.source.dtype)
+    gap = column.marker if column.is_text else np.nan
+    filled = [gap if is_gap(value) else value for value in values.ravel().tolist()]
+    return np.array(filled, dtype=column.source.dtype).reshape(values.shape)
+
+
+def dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
+    inputs = []
+    taken = {"", *_OUTPUT_NAMES}
+    numbered = all(isinstance(name, Integral) for name in frame.columns)
+    for position, series in enumerate(frame.iter_columns()):
+        named = isinstance(series.name, str)
+        name = series.name if named else f"x{position}"
+        while name in taken or (name != series.name and name in frame.columns):
+            name += "_"
+        taken.add(name)
+        native = series.to_native()
+        gap_is_none: bool | None = True
+        if frame.implementation.is_pandas_like():
+            gap_is_none = None if native.dtype == object else False
+        elif series.dtype.is_numeric():
+            gap_is_none = False
+        values = np.asarray(native)
+        key = series.name if named else int(series.name) if numbered else position
+        inputs.append(_column_input(name, key, values, gap_is_none))
+    return inputs
+
+
+def _column_input(
+    name: str, key: str | int, values: np.ndarray, gap_is_none: bool | None
+) -> Input:
+    is_text, readable, marker = False, values.dtype.kind in "biuf", "nan"
+    if not readable and values.dtype.kind in "OUT":
+        entries = values.tolist()
+        present = [value for value in entries if not is_gap(value)]
+        if gaps := [value for value in entries if is_gap(value)]:
+            gap_is_none = all(value is None for value in gaps)
+        is_text = all(isinstance(value, str) for value in present)
+        readable = is_text or all(
+            isinstance(value, Real | Decimal | np.bool_) for value in present
+        )
+        while is_text and marker in present:
+            marker = f"<{marker}>"
+    tensor = placeholder(name, object if is_text else _float_type(values), (ROWS, 1))
+    fault = ""
+    if not readable:
+        kinds = " and ".join(sorted({type(value).__name__ for value in values}))
+        fault = (
+            f"column {key!r} of X holds {kinds} values, and an ONNX input takes either "
+            "numbers or text. Convert it to one of them."
+        )
+    column = Column(tensor, 0, marker, gap_is_none, name, fault)
+    return Input(tensor, [column], [key], values.reshape(-1, 1))
+
+
+def _float_type(values: Any) -> type:
+    # Integers and bools are fed as floats, which leaves room for a gap.
+    single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
+    return np.float32 if single else np.float64

@@ -1,0 +1,167 @@
+"""Regressors and classifiers that hold others: pipelines, searches and ensembles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_array
+
+from skort._export.composition import chain
+from skort._export.elementwise import inverse_transform
+from skort._export.step import Outputs, Step
+from skort._export.table import (
+    Column,
+    Table,
+    UnsupportedStep,
+    columns_of,
+    on_a_copy,
+)
+from skort._graph.labels import exportable_labels
+from skort._graph.tensor import Tensor, constant, op
+
+_OUTPUT_OF = {"predict_proba": "probabilities", "decision_function": "scores"}
+
+
+def pipeline(step: Step, model: Any, table: Table) -> Outputs:
+    *transformers, (name, last) = model.steps
+    return step.child(name, last, chain(step, transformers, table)).predict()
+
+
+def frozen(step: Step, model: Any, table: Table) -> Outputs:
+    return step.child(None, model.estimator, table).predict()
+
+
+def search(step: Step, model: Any, table: Table) -> Outputs:
+    return step.child(None, model.best_estimator_, table).predict()
+
+
+def transformed_target(step: Step, model: Any, table: Table) -> Outputs:
+    y = _value(step.child("regressor", model.regressor_, table).predict())
+    return {"variable": inverse_transform(model.transformer_, y)}
+
+
+def multi_output_regressor(step: Step, model: Any, table: Table) -> Outputs:
+    parts = [
+        _value(step.child(f"estimators_[{k}]", member, table).predict())
+        for k, member in enumerate(model.estimators_)
+    ]
+    return {"variable": op("Concat", *parts, axis=1)}
+
+
+def bagging_regressor(step: Step, model: Any, table: Table) -> Outputs:
+    values = [_value(member.predict()) for member in _bagged(step, model, table)]
+    return {"variable": _average(values)}
+
+
+def bagging_classifier(step: Step, model: Any, table: Table) -> Outputs:
+    votes = []
+    for member in _bagged(step, model, table):
+        outputs = member.predict()
+        if "probabilities" not in outputs:
+            votes.append(_vote(outputs, model))
+            continue
+        vote = outputs["probabilities"].astype(np.float64)
+        # A member's rows may have lacked some of the classes.
+        if len(seen := member.estimator.classes_) < len(model.classes_):
+            vote = vote @ np.eye(len(model.classes_))[seen]
+        votes.append(vote)
+    probabilities = _average(votes)
+    return {"label": _winner(model, probabilities), "probabilities": probabilities}
+
+
+def voting_regressor(step: Step, model: Any, table: Table) -> Outputs:
+    values = [_value(member.predict()) for member in _named(step, model, table)]
+    return {"variable": _average(values, _weights(model))}
+
+
+def voting_classifier(step: Step, model: Any, table: Table) -> Outputs:
+    members = [member.predict() for member in _named(step, model, table)]
+    if model.voting == "hard":
+        votes = [_vote(outputs, model) for outputs in members]
+        return {"label": _winner(model, _average(votes, _weights(model)))}
+    votes = [outputs["probabilities"].astype(np.float64) for outputs in members]
+    probabilities = _average(votes, _weights(model))
+    return {"label": _winner(model, probabilities), "probabilities": probabilities}
+
+
+def stacking(step: Step, model: Any, table: Table) -> Outputs:
+    columns: list[Column] = []
+    methods = [method for method in model.stack_method_ if method != "drop"]
+    for member, method in zip(_named(step, model, table), methods):
+        columns += _stacked_features(model, member, method)
+    if model.passthrough:
+        columns += table.columns
+    features = Table(columns, on_a_copy(model.transform, table.sample))
+    outputs = step.child("final_estimator", model.final_estimator_, features).predict()
+    if not is_classifier(model):
+        return outputs
+    return {**outputs, "label": _classes(model, outputs["label"].astype(np.int64))}
+
+
+def _stacked_features(model: Any, member: Step, method: str) -> list[Column]:
+    outputs = member.predict()
+    if not is_classifier(member.estimator):
+        return columns_of(outputs["variable"])
+    if outputs["label"].ndim > 1:
+        raise UnsupportedStep(
+            "it stacks multilabel classifiers. Export one multilabel classifier, or "
+            "one stack for each label."
+        )
+    if method == "predict":
+        return [Column(op("Unsqueeze", outputs["label"].astype(np.float64), [1]))]
+    if _OUTPUT_OF[method] not in outputs:
+        raise UnsupportedStep(
+            f"it stacks the {method} of {member}, whose export has probabilities in "
+            "its place. Use stack_method='auto'."
+        )
+    columns = columns_of(outputs[_OUTPUT_OF[method]])
+    return columns[-1:] if len(model.classes_) == 2 else columns
+
+
+def _bagged(step: Step, model: Any, table: Table) -> Iterator[Step]:
+    sample = check_array(
+        table.sample, accept_sparse="csr", dtype=None, ensure_all_finite=False
+    )
+    for k, features in enumerate(model.estimators_features_):
+        part = Table([table.columns[j] for j in features], sample[:, features])
+        yield step.child(f"estimators_[{k}]", model.estimators_[k], part)
+
+
+def _named(step: Step, model: Any, table: Table) -> Iterator[Step]:
+    for name, member in model.named_estimators_.items():
+        if member != "drop":
+            yield step.child(name, member, table)
+
+
+def _weights(model: Any) -> list[float] | None:
+    if model.weights is None:
+        return None
+    members = model.named_estimators_.values()
+    return [w for w, member in zip(model.weights, members) if member != "drop"]
+
+
+def _value(outputs: Outputs) -> Tensor:
+    return outputs["variable"].astype(np.float64)
+
+
+def _vote(outputs: Outputs, model: Any) -> Tensor:
+    """Return a member's label, which is a position in `classes_`, as a one-hot row."""
+    label = op("Unsqueeze", outputs["label"].astype(np.int64), [1])
+    return (label == np.arange(len(model.classes_))).astype(np.float64)
+
+
+def _average(values: Sequence[Tensor], weights: list[float] | None = None) -> Tensor:
+    if weights is None:
+        return op("Sum", *values) / len(values)
+    return op("Sum", *(x * w for x, w in zip(values, weights))) / sum(weights)
+
+
+def _winner(model: Any, votes: Tensor) -> Tensor:
+    return _classes(model, op("ArgMax", votes, axis=1, keepdims=0))
+
+
+def _classes(model: Any, index: Tensor) -> Tensor:
+    return op("Gather", constant(exportable_labels(model.classes_)), index)

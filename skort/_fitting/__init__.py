@@ -1,0 +1,1 @@
+"""Fits, as functions from settings, a state and data to a new state."""

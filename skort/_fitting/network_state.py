@@ -1,0 +1,89 @@
+"""The settings and the state of a network's fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from skort._engines.choice import Compute
+from skort._fitting.call import Criterion, is_finite
+from skort._training.network_step import NetworkHyperparameters, NetworkStep, Slots
+
+
+class NetworkSettings(NamedTuple):
+    step: NetworkStep
+    hyperparameters: NetworkHyperparameters
+    compute: Compute
+    criterion: Criterion
+    #: The name under which the optimizer's state is stored.
+    solver: str
+    learning_rate: str
+    power_t: float
+    batch_size: int | str
+    max_iter: int
+    max_fun: int
+    shuffle: bool
+    tol: float
+    n_iter_no_change: float
+    early_stopping: bool
+    validation_fraction: float
+    verbose: int
+
+
+class Optimizer(TypedDict):
+    solver: str
+    step: int
+    #: The rate that the schedule started from, and the one that it has reached.
+    base_rate: float
+    rate: float
+    slots: Slots
+
+
+class History(NamedTuple):
+    """What a stochastic solver stops on. The lists hold this call's epochs alone."""
+
+    loss_curve: list[float]
+    validation_scores: list[float]
+    #: One of the two is None, by the criterion.
+    best_loss: float | None
+    best_validation_score: float | None
+    no_improvement_count: int
+
+
+class NetworkState(NamedTuple):
+    weights: Sequence[np.ndarray]
+    optimizer: Optimizer | None
+    history: History | None
+    #: The rows trained on.
+    t: int
+    #: The steps since the weights were drawn. With the seed, they fix dropout's masks.
+    n_steps: int
+    dropout_seed: int | None
+    #: Of this call.
+    n_iter: int = 0
+    loss: float | None = None
+    engine: str | None = None
+
+
+def check_finite(state: NetworkState) -> NetworkState:
+    """Return a state that can be used and can train on, or raise."""
+    advice = "The input data may contain large values and need to be preprocessed."
+    if not all(map(is_finite, state.weights)):
+        raise ValueError(f"Solver produced non-finite parameter weights. {advice}")
+    if state.history is None or state.history.best_loss is not None:
+        if state.loss in (np.inf, -np.inf):
+            raise ValueError(f"The loss became infinite. {advice} Try scaling X and y.")
+        if has_overflowed(state.optimizer):
+            raise ValueError(
+                "Adam's moments overflowed, which would stop the weights for good. "
+                f"{advice} Try scaling X and y, or dtype='float64'."
+            )
+    return state
+
+
+def has_overflowed(optimizer: Optimizer | None) -> bool:
+    if optimizer is None or optimizer["solver"] != "adam":
+        return False
+    return not all(is_finite(slots["v"]) for slots in optimizer["slots"])

@@ -1,0 +1,22 @@
+"""Learning rates that change from step to step."""
+
+from __future__ import annotations
+
+from math import pi
+
+from skort._graph.tensor import Tensor, op
+
+
+def cosine(rate: Tensor, step: Tensor, n_steps: Tensor) -> Tensor:
+    """Fall from `rate` at step 1 towards zero, along half a period."""
+    # Sin, because onnxruntime 1.19 has no float64 Cos.
+    return rate * (1 + op("Sin", pi / 2 - pi * (step - 1) / n_steps)) / 2
+
+
+def optimal(alpha: Tensor, t: Tensor) -> Tensor:
+    """Return Bottou's rate at row `t`, which starts at ``alpha ** -0.25``."""
+    return 1 / (alpha * ((alpha**-0.75 - 1) + t))
+
+
+def inverse_scaling(rate: Tensor, t: Tensor, power: Tensor) -> Tensor:
+    return rate * t**-power

@@ -1,0 +1,1 @@
+"""Predicting, in calls of bounded size."""

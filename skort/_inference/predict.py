@@ -1,0 +1,97 @@
+"""A network's predictions for any number of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from skort._engines.choice import Compute, compile_program
+from skort._engines.program import Executable, Program
+from skort._engines.sizing import CALL_WORK, START_WORK, row_work
+from skort._engines.tables import Tables
+from skort._formulas.links import Link
+from skort._graph.cost import cost_of
+from skort._graph.network import Network
+from skort._graph.tensor import scope
+from skort._runtime.devices import CPU, Device
+from skort._runtime.session import CACHE_SIZE
+from skort._runtime.threads import choose_threads
+
+#: The values that a batch makes on each thread. Few enough to stay in its cache.
+_BATCH_VALUES = 1 << 17
+_MIN_BATCH = 96
+
+
+def forward_program(
+    network: Network, link: Link, n_statistics: int = 0, is_sparse: bool = False
+) -> Program:
+    """Return the program of predictions. Its inputs are weights, then statistics."""
+    program, dtype = Program("forward"), network.dtype
+    declare = program.sparse_table if is_sparse else program.table
+    X = declare("X", network.input_dtype, network.n_features)
+    weights = [
+        program.input(f"weight/{w.name}", dtype, w.shape) for w in network.weights
+    ]
+    statistics = [
+        program.input(f"statistic_{i}", dtype, (network.n_outputs,))
+        for i in range(n_statistics)
+    ]
+    with scope("forward"):
+        program.outputs["prediction"] = link(network.forward(X, weights), *statistics)
+    return program
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _compiled(engine: str, device: Device, *structure: Any) -> Executable:
+    return compile_program(forward_program(*structure), engine, device)
+
+
+def batch_size_for(network: Network, tables: Tables) -> int:
+    """Return how many rows a thread should take through the network at a time."""
+    per_row = cost_of(network).values + tables.row_entries
+    limit = int(CALL_WORK / row_work(network, tables))
+    return max(1, min(max(_BATCH_VALUES // per_row, _MIN_BATCH), limit))
+
+
+def predict(
+    network: Network,
+    weights: Sequence[np.ndarray],
+    X: Any,
+    link: Link,
+    statistics: Sequence[np.ndarray],
+    compute: Compute,
+    rows: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return `link` of the raw predictions for `X`, or for the given `rows` of it."""
+    engine, device, n_threads = compute
+    tables = Tables(X, (), network)
+    executable = _compiled(
+        engine, device, network, link, len(statistics), tables.is_sparse
+    )
+    chosen = range(X.shape[0]) if rows is None else rows
+    inputs = [*weights, *statistics]
+    if len(chosen) == 1:
+        return executable.run(tables.batches(chosen, 1), (), inputs, (), 1)[0]
+
+    work = row_work(network, tables)
+    n_threads = choose_threads(n_threads, len(chosen) * work / START_WORK)
+    batch_size = n_threads * batch_size_for(network, tables)
+    by_result = tables.max_rows // network.n_outputs + 1
+    size = max(
+        1,
+        min(int(CALL_WORK / work), by_result if tables.is_shared else tables.max_rows),
+    )
+    if device != CPU:
+        inputs = [device.put(array) for array in inputs]
+    for start in range(0, len(chosen), size):
+        batches = tables.batches(chosen[start : start + size], batch_size)
+        (part,) = executable.run(batches, (), inputs, (), n_threads)
+        if len(chosen) <= size:
+            return part
+        if not start:
+            result = np.empty((len(chosen), *part.shape[1:]), part.dtype)
+        result[start : start + size] = part
+    return result

@@ -1,0 +1,1 @@
+"""Forward graphs: dense layers from skl2onnx, and users' own models."""

@@ -1,0 +1,152 @@
+"""The networks of scikit-learn's models: a multi-layer perceptron and a linear model.
+
+Training differentiates the graph that skl2onnx makes of the model. Predicting and
+exporting write the same layers directly, because importing skl2onnx is slow. A test holds
+the two graphs equal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import onnx
+from sklearn.linear_model import SGDRegressor
+from sklearn.neural_network import MLPRegressor
+
+from skort._formulas.activations import ACTIVATIONS
+from skort._graph.inline import inline
+from skort._graph.lowering import sigmoid_by_exp
+from skort._graph.network import Network, Weight
+from skort._graph.tensor import OPSET, Node, Tensor
+from skort._graph.walk import transform
+
+
+@dataclass(frozen=True)
+class _Layers(Network):
+    """Dense layers. The weights are every layer's matrix, then every layer's bias."""
+
+    units: tuple[int, ...]
+    dtype: np.dtype
+    activation: str = "identity"
+
+    def __post_init__(self) -> None:
+        vars(self).update(n_features=self.units[0], n_outputs=self.units[-1])
+
+    @cached_property
+    def weights(self) -> Sequence[Weight]:
+        shapes = list(enumerate(pairwise(self.units)))
+        return [
+            *(Weight(f"coef_{i}", shape, True) for i, shape in shapes),
+            *(Weight(f"intercept_{i}", shape[1:], False) for i, shape in shapes),
+        ]
+
+    @property
+    def starts_with_product(self) -> bool:
+        return True
+
+    def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        for i, (coef, intercept) in enumerate(_by_layer(weights)):
+            X = (ACTIVATIONS[self.activation](X) if i else X) @ coef + intercept
+        # onnxruntime 1.19 cannot load an export with a float64 `x * Sigmoid(x)`.
+        return transform([X], sigmoid_by_exp)[0]
+
+
+class Perceptron(_Layers):
+    @property
+    def mask_widths(self) -> tuple[int, ...]:
+        return self.units[1:-1]
+
+    def training_forward(
+        self, X: Tensor, weights: Sequence[Tensor], masks: Sequence[Tensor]
+    ) -> Tensor:
+        remaining = list(masks)
+
+        def activate(node: Node) -> list[Tensor] | None:
+            if node.op_type != "Relu" or (x := node.inputs[0]) is None:
+                return None
+            x = ACTIVATIONS[self.activation](x)
+            return [x * remaining.pop(0) if masks else x]
+
+        model = _converted_mlp(len(self.units) - 1, self.dtype)
+        return transform([_body(model, X, weights)], activate)[0]
+
+
+class Linear(_Layers):
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def training_forward(
+        self, X: Tensor, weights: Sequence[Tensor], masks: Sequence[Tensor]
+    ) -> Tensor:
+        return _body(_converted_linear(self.dtype), X, weights)
+
+
+def _by_layer(weights: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    n_layers = len(weights) // 2
+    return list(zip(weights[:n_layers], weights[n_layers:]))
+
+
+# skl2onnx converts only fitted models of exact types, and slowly if they are large. Its
+# nodes depend on the depth alone, so it is given a model of width 1 whose weights then
+# become inputs, and whose Relu nodes mark where the activation goes.
+
+
+@lru_cache(maxsize=32)
+def _converted_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
+    model = MLPRegressor(hidden_layer_sizes=(1,) * (n_layers - 1), activation="relu")
+    model.coefs_ = [np.full((1, 1), i + 1.0) for i in range(n_layers)]
+    model.intercepts_ = [np.full(1, -i - 1.0) for i in range(n_layers)]
+    model.n_layers_, model.n_outputs_, model.out_activation_ = (
+        n_layers + 1,
+        1,
+        "identity",
+    )
+    return _convert(model, "SklearnMLPRegressor", dtype)
+
+
+@lru_cache(maxsize=2)
+def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
+    model = SGDRegressor()
+    model.coef_, model.intercept_ = np.ones(1), -np.ones(1)
+    return _convert(model, "SklearnLinearRegressor", dtype)
+
+
+def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
+    """Return the model's layers, without the head, with its weights as inputs."""
+    import skl2onnx
+    from skl2onnx.common import _registration, data_types
+
+    # skl2onnx knows a model by the class that scikit-learn's module had when skl2onnx
+    # was imported, which a program may have replaced with skort's.
+    converted = skl2onnx.convert_sklearn(
+        model,
+        initial_types=data_types.guess_data_type(np.zeros((1, 1), dtype)),
+        target_opset=OPSET,
+        black_op={"LinearRegressor"},
+        custom_conversion_functions={
+            type(model): _registration.get_converter(operator)
+        },
+        custom_shape_calculators={
+            type(model): _registration.get_shape_calculator(operator)
+        },
+    )
+    # skl2onnx's head is a Reshape that runs all outputs together in one column.
+    graph = converted.graph
+    last = max(i for i, node in enumerate(graph.node) if node.op_type == "Add")
+    graph.output[0].CopyFrom(onnx.ValueInfoProto(name=graph.node[last].output[0]))
+    del graph.node[last + 1 :]
+    return converted
+
+
+def _body(model: onnx.ModelProto, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    nodes = (node for node in model.graph.node if node.op_type in ("MatMul", "Add"))
+    tensors = (tensor for layer in _by_layer(weights) for tensor in layer)
+    inputs = {node.input[1]: x for node, x in zip(nodes, tensors, strict=True)}
+    (raw,) = inline(model, {model.graph.input[0].name: X, **inputs}).values()
+    return raw

@@ -1,0 +1,142 @@
+"""A user's model as a function from rows of `X` to raw predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property, lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from skort._graph.inline import inline
+from skort._graph.network import Network, Weight
+from skort._graph.tensor import ROWS, Tensor, placeholder, type_from_proto
+from skort._models.imported.columns import Feed, reshape_rows
+from skort._models.imported.editing import upgraded
+from skort._models.imported.indices import IntegerColumns
+
+#: Operators that only change the shape or the type of a result.
+_REPACKAGING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_in_use: WeakValueDictionary[Any, GraphNetwork] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, repr=False)
+class GraphNetwork(Network):
+    """`model` is serialised, with an input in place of each trainable initializer.
+
+    Pickles store the fields by name, so they are part of the pickle format.
+    """
+
+    model: bytes
+    trainable: tuple[str, ...]
+    feeds: tuple[Feed, ...]
+    output: str
+    n_features: int
+    #: The entries of the model's output in each row.
+    width: int
+    #: Whether the output is the logits of two classes, of which one logit is made.
+    is_pair: bool = False
+    _types: dict[str, Any] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        declared = {value.name: value.type for value in self._parse().graph.input}
+        types: dict[str, Any] = {
+            k: type_from_proto(declared[k]) for k in self.trainable
+        }
+        vars(self).update(
+            _types=types,
+            dtype=np.result_type(np.float32, *(dtype for dtype, _ in types.values())),
+            n_outputs=1 if self.is_pair else self.width,
+        )
+
+    def to_builtins(self) -> dict[str, Any]:
+        state = {f.name: getattr(self, f.name) for f in fields(self) if f.init}
+        return {**state, "feeds": tuple(map(tuple, self.feeds))}
+
+    @staticmethod
+    def from_builtins(feeds: tuple[Any, ...], **others: Any) -> GraphNetwork:
+        """Return the equal network that is in use, if there is one.
+
+        The caches of sessions then find it by identity, without comparing models.
+        """
+        key = feeds, frozenset(others.items())
+        if (network := _in_use.get(key)) is None:
+            network = GraphNetwork(feeds=tuple(Feed(*x) for x in feeds), **others)
+            _in_use[key] = network
+        return network
+
+    @cached_property
+    def weights(self) -> Sequence[Weight]:
+        return [
+            Weight(k, shape, len(shape) > 1) for k, (_, shape) in self._types.items()
+        ]
+
+    @cached_property
+    def input_dtype(self) -> np.dtype:
+        # float32 would round large integers, and hide small fractions.
+        narrow = all(feed.dtype in ("float16", "float32") for feed in self.feeds)
+        return np.dtype(np.float32 if narrow else np.float64)
+
+    def model_output(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """Return the model's output in its own shape and type."""
+        tensors = {feed.name: feed.take(X) for feed in self.feeds}
+        for name, weight in zip(self.trainable, weights, strict=True):
+            tensors[name] = weight.astype(self._types[name][0])
+        return inline(upgraded(self._parse()), tensors)[self.output]
+
+    def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        raw = self.model_output(X, weights).astype(self.dtype)
+        if raw.known_shape != (ROWS, self.width):
+            raw = reshape_rows(raw, (self.width,))
+        if self.is_pair:  # the softmax of two logits is the sigmoid of their difference
+            return raw @ np.array([[-1.0], [1.0]])
+        return raw
+
+    def placeholders(self) -> tuple[Tensor, list[Tensor]]:
+        X = placeholder("X", self.input_dtype, (ROWS, self.n_features))
+        return X, [
+            placeholder(f"weight/{w.name}", self.dtype, w.shape) for w in self.weights
+        ]
+
+    def last_operator(self) -> str | None:
+        """Return the operator that computes the output's values."""
+        makers = {x: node for node in self._parse().graph.node for x in node.output}
+        node = makers.get(self.output)
+        while node is not None and node.op_type in _REPACKAGING:
+            node = makers.get(node.input[0])
+        return None if node is None else node.op_type
+
+    def check_rows(self, X: Any) -> None:
+        """Refuse values that can't be the integers or indices that the model takes."""
+        self._integers.check(X)
+
+    def trial_rows(self, n_rows: int) -> np.ndarray:
+        """Return arbitrary rows that the model accepts."""
+        X = np.random.default_rng(0).uniform(0.1, 0.9, (n_rows, self.n_features))
+        return self._integers.made_valid(X).astype(self.input_dtype)
+
+    def with_weights(self, values: Sequence[np.ndarray]) -> onnx.ModelProto:
+        """Return the user's model with these values in its trainable initializers."""
+        model = self._parse()
+        del model.graph.input[-len(self.trainable) :]
+        for name, value in zip(self.trainable, values, strict=True):
+            array = np.asarray(value, self._types[name][0])
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+        return model
+
+    @cached_property
+    def _integers(self) -> IntegerColumns:
+        return _integer_columns(self)
+
+    def _parse(self) -> onnx.ModelProto:
+        return onnx.load_model_from_string(self.model)
+
+
+@lru_cache(maxsize=2)  # for the fit of a clone; each entry keeps a whole model alive
+def _integer_columns(network: GraphNetwork) -> IntegerColumns:
+    X, weights = network.placeholders()
+    return IntegerColumns(X, network.model_output(X, weights), network.feeds)

@@ -1,0 +1,126 @@
+"""Reading a model from a ModelProto, bytes or a file, and checking it."""
+
+from __future__ import annotations
+
+import os
+from math import prod
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, helper, numpy_helper
+
+from skort._models.imported.editing import set_ir_version, standard_opset
+from skort._runtime.opsets import check_opset
+
+ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
+
+
+def read_model(source: ModelSource) -> onnx.ModelProto:
+    """Return a checked copy that holds all its data and calls no local function."""
+    folder = None
+    if isinstance(source, onnx.ModelProto):
+        subject, model = "The model", onnx.ModelProto()
+        _check_size(_size_of_initializers(source), subject)
+        model.CopyFrom(source)
+    elif isinstance(source, bytes):
+        subject = "The model"
+        _check_size(len(source), subject)
+        model = _parse(source, subject)
+    elif isinstance(source, str | os.PathLike):
+        subject, folder = f"The file {os.fspath(source)!r}", Path(source).parent
+        _check_size(Path(source).stat().st_size, subject)
+        model = _parse(Path(source).read_bytes(), subject)
+    else:
+        raise TypeError(
+            "model must be an onnx.ModelProto, its bytes or a path. Got "
+            f"{type(source).__name__}."
+        )
+    if not model.graph.output or not model.opset_import:
+        raise _damaged(subject, "it lacks a graph, an output or an opset")
+
+    _check_size(_size_of_initializers(model), subject)
+    _load_external_data(model, folder)
+    for entry in (*model.opset_import, *model.graph.node):
+        if entry.domain == "ai.onnx":  # another name of the standard domain
+            entry.domain = ""
+    if version := standard_opset(model):
+        check_opset(version)
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model, convert_version=True)
+    set_ir_version(model)
+    _check_graph(model.graph, subject)
+    return model
+
+
+def _size_of_initializers(model: onnx.ModelProto) -> int:
+    """Return their bytes, from their shapes alone: external data need not be loaded."""
+    known = helper.get_all_tensor_dtypes()
+    return sum(
+        prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        for tensor in model.graph.initializer
+        if tensor.data_type in known
+    )
+
+
+def _check_size(size: int, subject: str) -> None:
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise ValueError(
+            f"{subject} holds {size / 1e9:.3g} GB, which is beyond ONNX's limit of 2 "
+            "GB. skort keeps a model in one piece, external data included."
+        )
+
+
+def _parse(data: bytes, subject: str) -> onnx.ModelProto:
+    try:
+        return onnx.load_model_from_string(data)
+    except DecodeError:
+        raise _damaged(subject, "it can't be parsed") from None
+
+
+def _damaged(subject: str, reason: str) -> ValueError:
+    return ValueError(f"{subject} is truncated or is not a valid ONNX model: {reason}.")
+
+
+def _load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:
+    files = {
+        external_data_helper.ExternalDataInfo(tensor).location
+        for tensor in model.graph.initializer
+        if external_data_helper.uses_external_data(tensor)
+    }
+    where = f"The model keeps its weights in the external data {sorted(files)}"
+    if folder is None:
+        if files:
+            raise ValueError(f"{where}, which is not loaded. Pass the model's path.")
+        return
+    if not all((folder / name).is_file() for name in files):
+        raise FileNotFoundError(f"{where}, which is missing from {str(folder)!r}.")
+    try:
+        onnx.load_external_data_for_model(model, str(folder))
+    except (onnx.checker.ValidationError, ValueError) as error:
+        raise ValueError(
+            f"{where}, which is truncated or unreadable: {error}"
+        ) from None
+
+
+def _check_graph(graph: onnx.GraphProto, subject: str) -> None:
+    # onnx's checker would also refuse models that run well, such as those whose outputs
+    # have no declared shape.
+    if graph.sparse_initializer:
+        raise ValueError(f"{subject} has sparse initializers, which are not supported.")
+    for tensor in graph.initializer:
+        try:
+            numpy_helper.to_array(tensor)
+        except (ValueError, TypeError):
+            raise _damaged(subject, f"{tensor.name!r} lacks some of its data") from None
+    defined = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+    for node in graph.node:
+        if not node.domain and not onnx.defs.has(node.op_type):
+            raise _damaged(subject, f"ONNX has no operator {node.op_type}")
+        if missing := set(node.input) - defined:
+            reason = f"its {node.op_type} node reads {min(missing)!r} before it is made"
+            raise _damaged(subject, reason)
+        defined.update(node.output)
+    if missing := {output.name for output in graph.output} - defined:
+        raise _damaged(subject, f"nothing makes its output {min(missing)!r}")
