@@ -1,39 +1,62 @@
 PYTHON ?= python3
-# For test-matrix: the oldest Python that skort supports, and the newest with wheels.
+# The oldest Python that skort supports, and the newest with wheels.
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
+CROSS_TARGET ?= aarch64-linux-gnu
 
 TRAINING_BUILD = onnxruntime-training-cpu==1.19.2
 LOWER_BOUNDS = $(shell sed -n 's/^  *\(.*\)>=\([^,]*\).*/\1==\2/p' setup.cfg)
 TEST_EXTRAS = .[test,dask]
+DEVELOPMENT = .venv/extra-lint,test,dask
 PIP = -m pip --quiet --disable-pip-version-check
+INSTALL = $(PIP) install --no-compile
 PYTEST = -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
-export ORT_DISABLE_TELEMETRY ?= 1
+LIBRARY = skort/_runtime/kernels.bin
+CPP = $(wildcard native/*.cpp native/*.h native/*/*.cpp native/*/*.h)
+ask-build = $(shell $(PYTHON) -c "from native import build; print($(1))")
+# With no compiler on the path, ziglang gets an environment of its own.
+ZIG := $(if $(call ask-build,*build.requirements()),.venv-zig/ready)
+BUILD = $(if $(ZIG),.venv-zig/bin/python,$(PYTHON)) native/build.py
+WERROR = -Werror
+SANITIZED = build/sanitized
 
-.PHONY: demo test lint test-standard test-training training-environment test-matrix \
-	test-oldest test-newest test-newest-python test-install docs notebooks bench \
+export ORT_DISABLE_TELEMETRY ?= 1
+# Every environment is an editable install, and uses the one library that make builds.
+export SKORT_BUILD_KERNELS = 0
+# pip compiles no module, so those that are imported should be compiled only once.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint test-standard test-training training-environment test-sanitized \
+	test-matrix test-oldest test-newest test-install test-cross docs notebooks bench \
 	bench-peers clean
 
-demo: .venv/skort
+# A newer compiler's warning must not stop a first try.
+demo:
+	$(MAKE) --jobs 2 WERROR= .venv/skort $(LIBRARY)
 	.venv/bin/python -m skort
 
-# The second environment is installed while the linters run.
-test: .venv/extra-lint .venv/extra-test .venv/extra-dask
+# Each environment is installed while something else runs.
+test:
+	$(MAKE) --jobs 2 $(DEVELOPMENT) $(LIBRARY)
 	$(MAKE) --jobs 2 lint training-environment
 	$(MAKE) test-standard test-training
 
-lint: .venv/extra-lint .venv/extra-test
+lint: $(DEVELOPMENT)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/clang-format --dry-run --Werror $(CPP)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-test-standard: .venv/extra-test .venv/extra-dask
+test-standard: $(DEVELOPMENT) $(LIBRARY)
 	.venv/bin/python $(PYTEST)
 
-test-training: training-environment
-	@if [ -e .venv-training/ready ]; then .venv-training/bin/python $(PYTEST); fi
+# The training build, with the oldest scikit-learn.
+test-training: training-environment $(LIBRARY)
+	@if [ -e .venv-training/ready ]; then \
+		SKORT_REQUIRE_BUILDER=1 .venv-training/bin/python $(PYTEST); \
+	fi
 
 training-environment: .venv/skort
 	@if .venv/bin/python $(PIP) install --dry-run --no-deps $(TRAINING_BUILD); then \
@@ -43,58 +66,72 @@ training-environment: .venv/skort
 		test -z "$$CI"; \
 	fi
 
-test-matrix: test-oldest test-newest test-newest-python
+test-sanitized: $(DEVELOPMENT) $(SANITIZED)/kernels.bin
+	bash .ci/check-sanitized .venv/bin/python $(SANITIZED)/kernels.bin
 
-# $(call test-afresh,python,requirements) runs the suite in a new environment.
-define test-afresh
-	$(1) -m venv --clear .venv-matrix
-	.venv-matrix/bin/python $(PIP) install --editable "$(TEST_EXTRAS)" $(2)
-	.venv-matrix/bin/python -c "import skort; skort.show_versions()"
-	.venv-matrix/bin/python $(PYTEST)
-endef
+test-matrix: test-oldest test-newest
 
-test-oldest:
-	$(call test-afresh,$(OLDEST_PYTHON),$(LOWER_BOUNDS))
+test-oldest: $(LIBRARY)
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/python $(INSTALL) --editable "$(TEST_EXTRAS)" $(LOWER_BOUNDS)
+	.venv-oldest/bin/python $(PYTEST) $(TESTS)
 
-test-newest:
-	$(call test-afresh,$(PYTHON))
-
-test-newest-python:
-	$(call test-afresh,$(NEWEST_PYTHON))
+test-newest: $(LIBRARY)
+	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/python $(INSTALL) --editable "$(TEST_EXTRAS)" "scikit-learn>=1.10"
+	.venv-newest/bin/python -c "import skort; skort.show_versions()"
+	.venv-newest/bin/python $(PYTEST) $(TESTS)
 
 test-install:
 	PYTHON=$(PYTHON) bash .ci/check-install
 
+test-cross: .venv-zig/ready
+	.venv-zig/bin/python native/build.py --target $(CROSS_TARGET) $(WERROR) \
+		--output build/$(CROSS_TARGET)/kernels.bin
+
 docs: .venv/extra-docs
 	.venv/bin/python -m sphinx --fail-on-warning --fresh-env --quiet docs docs/_build
 
-notebooks: .venv/extra-docs
+notebooks: .venv/extra-docs $(LIBRARY)
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/jupyter execute $(FLAGS) notebooks/*.ipynb
 
-bench: .venv/extra-bench
+bench: .venv/extra-bench $(LIBRARY)
 	.venv/bin/python -m benchmarks
 	.venv/bin/python -m benchmarks.recipe
 
-bench-peers: .venv-peers/ready
+bench-peers: .venv-peers/ready $(LIBRARY)
 	.venv-peers/bin/python -m benchmarks.peers
 
 clean:
-	rm -rf .venv .venv-* build dist docs/_build docs/generated
+	rm -rf .venv .venv-* build dist docs/_build docs/generated $(LIBRARY)
+
+$(LIBRARY): $(CPP) native/build.py | $(ZIG)
+	$(BUILD) $(WERROR)
+
+$(SANITIZED)/kernels.bin: $(CPP) native/build.py
+	CXX=g++ $(PYTHON) native/build.py --output $@ -O1 -g1 -fno-omit-frame-pointer \
+		-fsanitize=address,undefined -fno-sanitize-recover=all
 
 .venv/skort: setup.cfg
 	$(PYTHON) -m venv .venv
-	.venv/bin/python $(PIP) install --editable .
+	.venv/bin/python $(INSTALL) --editable .
 	touch $@
 
 .venv/extra-%: .venv/skort
-	.venv/bin/python $(PIP) install --editable ".[$*]"
+	.venv/bin/python $(INSTALL) --editable ".[$*]"
 	touch $@
 
 .venv-training/ready: setup.cfg
 	$(PYTHON) -m venv --clear .venv-training
-	.venv-training/bin/python $(PIP) install --editable "$(TEST_EXTRAS)"
+	.venv-training/bin/python $(INSTALL) --editable "$(TEST_EXTRAS)" \
+		$(filter scikit-learn==%,$(LOWER_BOUNDS))
 	.venv-training/bin/python $(PIP) uninstall --yes onnxruntime
-	.venv-training/bin/python $(PIP) install $(TRAINING_BUILD)
+	.venv-training/bin/python $(INSTALL) $(TRAINING_BUILD)
+	touch $@
+
+.venv-zig/ready: native/build.py
+	$(PYTHON) -m venv .venv-zig
+	.venv-zig/bin/python $(INSTALL) "$(call ask-build,build.ZIGLANG)"
 	touch $@
 
 .venv-peers/ready: setup.cfg

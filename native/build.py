@@ -9,7 +9,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +17,11 @@ from pathlib import Path
 SOURCES = Path(__file__).resolve().parent
 #: Within the package. Python does not import it, so every system has the same name.
 LIBRARY = Path("skort", "_runtime", "kernels.bin")
-ZIG = [sys.executable, "-m", "ziglang", "c++"]
+#: PyPI's package of Zig, which holds Clang and the C++ library for every target.
+ZIGLANG = "ziglang>=0.17,<0.18"
 
+# Left to itself, Zig compiles for this very processor, and keeps debugging symbols.
+_ZIG = [sys.executable, "-m", "ziglang", "c++", "-mcpu=baseline", "-s"]
 _FLAGS = [
     *("-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-pthread"),
     # One slot of the arena holds matrices of several types in turn.
@@ -32,51 +34,62 @@ _X86_FLAGS = {
 }
 
 
-def system_compiler() -> list[str] | None:
-    """Return the command of `$CXX`, GCC or Clang, if there is one."""
-    if command := os.environ.get("CXX"):
-        return shlex.split(command)
-    return next(([x] for x in ("g++", "clang++") if shutil.which(x)), None)
+def requirements() -> list[str]:
+    """Return the packages that `build` needs on this machine."""
+    return [] if _system_compiler() else [ZIGLANG]
 
 
-def build(
-    library: Path, compiler: Sequence[str], machine: str, flags: Sequence[str] = ()
-) -> None:
-    """Compile the kernels once for each instruction set of `machine`, and link."""
-    is_x86 = machine.lower() in ("x86_64", "amd64")
-    # The baseline comes first: a linker keeps the first copy of an inline function.
-    units = [[str(SOURCES / f"{name}.cpp")] for name in ("operator", "plan", "run")]
-    units += [
-        [
-            str(SOURCES / "kernels" / "kernels.cpp"),
-            f"-DSKORT_CHOOSE=choose_{name}",
-            *own,
-        ]
-        for name, own in {"baseline": [], **(_X86_FLAGS if is_x86 else {})}.items()
-    ]
-    command = [*compiler, *_FLAGS, *flags]
+def build(library: Path, flags: Sequence[str] = (), target: str | None = None) -> None:
+    """Compile the kernels once for each instruction set of the machine, and link.
+
+    `flags`, and then those in `$CXXFLAGS`, override the usual ones.
+    """
+    compiler = [*_ZIG, "-target", target] if target else _system_compiler() or _ZIG
+    command = [*compiler, *_FLAGS, *flags, *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    units = _units(target.split("-")[0] if target else platform.machine())
     with tempfile.TemporaryDirectory() as folder:
         objects = [str(Path(folder, f"{i}.o")) for i in range(len(units))]
         commands = [[*command, "-c", *x, "-o", o] for x, o in zip(units, objects)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(subprocess.check_call, commands[::-1]))
-        linked = Path(folder, "kernels" + sysconfig.get_config_var("EXT_SUFFIX"))
+            list(pool.map(subprocess.check_call, commands[::-1]))  # the slowest first
+        linked = Path(folder, LIBRARY.name)
         subprocess.check_call([*command, "-shared", *objects, "-o", str(linked)])
         library.parent.mkdir(parents=True, exist_ok=True)
         library.unlink(missing_ok=True)  # a running process may have it mapped
         shutil.move(linked, library)
 
 
+def _system_compiler() -> list[str] | None:
+    """Return the command of `$CXX`, GCC or Clang, if there is one."""
+    if command := os.environ.get("CXX"):
+        return shlex.split(command)
+    # There GCC misaligns wide vectors on the stack, and Clang needs Visual Studio.
+    if sys.platform == "win32":
+        return None
+    return next(([x] for x in ("g++", "clang++") if shutil.which(x)), None)
+
+
+def _units(machine: str) -> list[list[str]]:
+    """Return the source and the own flags of each object file."""
+    wider = _X86_FLAGS if machine.lower() in ("x86_64", "amd64") else {}
+    kernels = str(SOURCES / "kernels" / "kernels.cpp")
+    # The baseline comes first: a linker keeps the first copy of an inline function.
+    return [[str(path)] for path in sorted(SOURCES.glob("*.cpp"))] + [
+        [kernels, f"-DSKORT_CHOOSE=choose_{name}", *own]
+        for name, own in {"baseline": [], **wider}.items()
+    ]
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Compile the operator library.")
+    parser = argparse.ArgumentParser(
+        description="Compile the operator library.",
+        epilog="Other options go to the compiler.",
+        allow_abbrev=False,
+    )
     parser.add_argument("--output", type=Path, default=SOURCES.parent / LIBRARY)
-    parser.add_argument("--target", help="cross-compile, as for aarch64-linux-gnu")
+    parser.add_argument("--target", help="use ziglang, as for aarch64-linux-gnu")
     options, flags = parser.parse_known_args()
-    if options.target:
-        compiler = [*ZIG, "-target", options.target]
-        build(options.output, compiler, options.target.split("-")[0], flags)
-    else:
-        build(options.output, system_compiler() or ZIG, platform.machine(), flags)
+    build(options.output, flags, options.target)
 
 
 if __name__ == "__main__":
