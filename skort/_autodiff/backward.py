@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from skort._autodiff import rules  # noqa: F401  (fills the table)
 from skort._autodiff.axes import with_shape
+from skort._autodiff.branches import SELECTING, continues_branch, guarded, needs_guard
 from skort._autodiff.builder import builder_refusal, by_builder
-from skort._autodiff.table import FLAT, RULES, Gradients
+from skort._autodiff.table import ALL_OUTPUTS, FLAT, RULES, Gradients
 from skort._graph.tensor import Node, Tensor, scope
 from skort._graph.walk import nodes_of
 from skort._runtime.gradient_builder import has_gradient_builder
@@ -34,6 +35,7 @@ def backward(
     nodes = nodes_of(outputs)
     active = _varying(wrt, nodes)
     grads: dict[Tensor, Tensor] = {}
+    in_branch: set[Tensor | None] = set()
 
     def accumulate(x: Tensor | None, g: Tensor | None) -> None:
         if x is not None and g is not None and x in active:
@@ -46,8 +48,12 @@ def backward(
         incoming = tuple(grads.get(x) for x in node.outputs)
         if all(g is None for g in incoming) or active.isdisjoint(node.inputs):
             continue
+        may_be_unused = not in_branch.isdisjoint(node.outputs)
+        if node.op_type in SELECTING or (may_be_unused and continues_branch(node)):
+            in_branch.update(node.inputs)
         with scope(f"gradient/{node.name}"):
-            for x, dx in zip(node.inputs, _derive(node, incoming, active, gradients)):
+            found = _derive(node, incoming, active, gradients, may_be_unused)
+            for x, dx in zip(node.inputs, found):
                 accumulate(x, dx)
     return [grads.get(x) for x in wrt]
 
@@ -85,7 +91,11 @@ def check_source(gradients: str) -> None:
 
 
 def _derive(
-    node: Node, incoming: Gradients, active: set[Tensor], gradients: str
+    node: Node,
+    incoming: Gradients,
+    active: set[Tensor],
+    gradients: str,
+    may_be_unused: bool,
 ) -> Gradients:
     if gradients == "onnxruntime-training":
         if refusal := builder_refusal(node, active):
@@ -95,6 +105,8 @@ def _derive(
             )
         return by_builder(node, incoming, active)
     try:
+        if may_be_unused and needs_guard(node) and incoming[0] is not None:
+            return guarded(node, incoming[0], active)
         return _by_rule(node, incoming)
     except NotImplementedError as error:
         operator = " ".join([node.op_type, *error.args])
@@ -118,7 +130,7 @@ def _by_rule(node: Node, incoming: Gradients) -> Gradients:
     if node.op_type not in RULES:
         raise NotImplementedError
     rule = RULES[node.op_type]
-    if node.op_type == "Split":
+    if node.op_type in ALL_OUTPUTS:
         return rule(incoming, node.outputs, *node.inputs, **node.attrs)
     if any(g is not None for g in incoming[1:]):
         raise NotImplementedError("through its optional outputs")

@@ -2,8 +2,8 @@
 
 A rule is called as ``rule(g, out, *inputs, **attributes)``. `g` is the gradient of the
 node's output `out` and has its shape. The rule returns the gradient of each input, in
-that input's shape; None, or a shorter list, stands for inputs that have none. For
-Split `g` and `out` are tuples, with None for a missing gradient.
+that input's shape. None, or a shorter list, stands for inputs that have none, and
+NotImplemented for one whose gradient the rule does not give.
 
 A gradient that nobody asked for is never written out, so it costs nothing. For a use
 of its operator that it does not cover, a rule raises NotImplementedError with a phrase
@@ -22,6 +22,10 @@ Rule = Callable[..., Gradients]
 _R = TypeVar("_R", bound=Rule)
 
 RULES: dict[str, Rule] = {}
+#: Operators that are differentiated as a formula, ``outputs(*inputs, **attributes)``.
+FORMULAS: dict[str, Callable[..., Sequence[Tensor]]] = {}
+ENTRYWISE: set[str] = set()
+ALL_OUTPUTS: set[str] = set()
 #: Operators whose outputs stay the same under a small change of their inputs.
 FLAT = frozenset(
     {
@@ -37,11 +41,20 @@ FLAT = frozenset(
 )
 
 
-def rule(*op_types: str) -> Callable[[_R], _R]:
-    """Register the decorated function as the rule of these operators."""
+def rule(
+    *op_types: str, entrywise: bool = False, all_outputs: bool = False
+) -> Callable[[_R], _R]:
+    """Register the decorated function as the rule of these operators.
+
+    An `entrywise` operator keeps each entry in its place, and so its rule can be
+    guarded in an unused branch. With `all_outputs`, `g` and `out` are tuples, with None
+    for a missing gradient.
+    """
 
     def register(function: _R) -> _R:
         RULES.update(dict.fromkeys(op_types, function))
+        ENTRYWISE.update(op_types if entrywise else ())
+        ALL_OUTPUTS.update(op_types if all_outputs else ())
         return function
 
     return register
@@ -49,7 +62,7 @@ def rule(*op_types: str) -> Callable[[_R], _R]:
 
 def elementwise(op_type: str, formula: Callable[..., Tensor]) -> None:
     """Register the rule of an operator with one input, as that input's gradient."""
-    RULES[op_type] = lambda *args, **attrs: [formula(*args, **attrs)]
+    rule(op_type, entrywise=True)(lambda *args, **attrs: [formula(*args, **attrs)])
 
 
 def text(attribute: bytes | str) -> str:

@@ -79,7 +79,7 @@ _FORMULAS: dict[str, Callable[..., Tensor | None]] = {
     "Softplus": _softplus,
     "Softsign": lambda x: x / (1 + abs(x)),
     "Tan": lambda x: op("Sin", x) / _cos(x),
-    "ThresholdedRelu": lambda x, alpha=1.0: x * (x > alpha),
+    "ThresholdedRelu": lambda x, alpha=1.0: op("Where", x > alpha, x, 0.0),
 }
 
 

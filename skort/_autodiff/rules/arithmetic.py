@@ -30,18 +30,18 @@ def _sub(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Gradients:
     return unbroadcast(g, a), -unbroadcast(g, b)
 
 
-@rule("Mul")
+@rule("Mul", entrywise=True)
 def _mul(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Gradients:
     return unbroadcast(g * b, a), unbroadcast(g * a, b)
 
 
-@rule("Div")
+@rule("Div", entrywise=True)
 def _div(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Gradients:
     scaled = g / b
     return unbroadcast(scaled, a), -unbroadcast(scaled * out, b)
 
 
-@rule("Pow")
+@rule("Pow", entrywise=True)
 def _pow(g: Tensor, out: Tensor, x: Tensor, power: Tensor) -> Gradients:
     p = power.astype(x.dtype)
     if p.value is not None and np.all(p.value == 2):
@@ -56,7 +56,7 @@ def _pow(g: Tensor, out: Tensor, x: Tensor, power: Tensor) -> Gradients:
 
 
 def _infinite_where(test: Tensor, x: Tensor) -> Tensor:
-    """Prepare the divisor of a root's slope, so that the slope at zero is zero.
+    """Prepare the divisor of a root's derivative, so that it is zero at zero.
 
     An infinite one would turn to NaN in ``sqrt(w * x)`` at a row whose `x` is zero.
     """

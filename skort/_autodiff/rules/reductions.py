@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skort._autodiff.branches import discard, select
 from skort._autodiff.table import RULES, Gradients, rule
 from skort._graph.shapes import broadcast_like
 from skort._graph.tensor import Tensor, constant, op
@@ -52,8 +53,8 @@ def _mean(g: Tensor, out: Tensor, x: Tensor, total: Total) -> Tensor:
 
 @_reduction("ReduceMax", "ReduceMin")
 def _extreme(g: Tensor, out: Tensor, x: Tensor, total: Total) -> Tensor:
-    chosen = (x == out).astype(g.dtype)
-    return chosen * (g / total(chosen))
+    chosen = x == out
+    return select(chosen, g / total(chosen.astype(g.dtype)))
 
 
 @_reduction("ReduceSumSquare")
@@ -68,7 +69,7 @@ def _l1(g: Tensor, out: Tensor, x: Tensor, total: Total) -> Tensor:
 
 @_reduction("ReduceL2")
 def _l2(g: Tensor, out: Tensor, x: Tensor, total: Total) -> Tensor:
-    return g / (out + (out == 0)) * x
+    return discard(out == 0, g / out) * x
 
 
 @_reduction("ReduceLogSum")
@@ -95,7 +96,7 @@ def _product(
     # The product of the other entries, without dividing by zero.
     is_zero = (x == 0).astype(x.dtype)
     others = op("ReduceProd", x + is_zero, axes, **attrs) / (x + is_zero)
-    return [g * others * (op("ReduceSum", is_zero, axes, **attrs) == is_zero)]
+    return [select(op("ReduceSum", is_zero, axes, **attrs) == is_zero, g * others)]
 
 
 @rule("GlobalAveragePool")

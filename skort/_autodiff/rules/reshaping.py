@@ -46,7 +46,7 @@ def _concat(g: Tensor, out: Tensor, *parts: Tensor, axis: int) -> Gradients:
     return apply("Split", [g, lengths], {"axis": axis}, types=types)
 
 
-@rule("Split")
+@rule("Split", all_outputs=True)
 def _split(
     g: Gradients, out: Sequence[Tensor], *_: Tensor, axis: int = 0, **attrs: int
 ) -> Gradients:

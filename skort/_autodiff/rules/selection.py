@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from skort._autodiff.branches import discard, select
 from skort._autodiff.broadcast import unbroadcast
 from skort._autodiff.table import Gradients, rule
 from skort._graph.tensor import Tensor, op
@@ -10,9 +11,10 @@ from skort._graph.tensor import Tensor, op
 @rule("Max", "Min")
 def _extreme(g: Tensor, out: Tensor, *candidates: Tensor) -> Gradients:
     # Tied candidates share the gradient equally, as in PyTorch and JAX.
-    chosen = [(x == out).astype(g.dtype) for x in candidates]
-    share = g / sum(chosen[1:], chosen[0])
-    return [unbroadcast(share * mask, x) for mask, x in zip(chosen, candidates)]
+    chosen = [x == out for x in candidates]
+    counts = [test.astype(g.dtype) for test in chosen]
+    share = g / sum(counts[1:], counts[0])
+    return [unbroadcast(select(test, share), x) for test, x in zip(chosen, candidates)]
 
 
 @rule("Clip")
@@ -23,19 +25,18 @@ def _clip(
     low: Tensor | None = None,
     high: Tensor | None = None,
 ) -> Gradients:
-    inside = g * (out == x)
-    outside = g - inside
+    is_inside = out == x
+    inside, outside = select(is_inside, g), discard(is_inside, g)
     if high is None:
         return inside, None if low is None else unbroadcast(outside, low)
-    above = outside * (out == high)
-    below = None if low is None else unbroadcast(outside - above, low)
-    return inside, below, unbroadcast(above, high)
+    is_high = out == high
+    below = None if low is None else unbroadcast(discard(is_high, outside), low)
+    return inside, below, unbroadcast(select(is_high, outside), high)
 
 
 @rule("Where")
 def _where(g: Tensor, out: Tensor, test: Tensor, a: Tensor, b: Tensor) -> Gradients:
-    chosen = g * test
-    return None, unbroadcast(chosen, a), unbroadcast(g - chosen, b)
+    return None, unbroadcast(select(test, g), a), unbroadcast(discard(test, g), b)
 
 
 @rule("Dropout")
