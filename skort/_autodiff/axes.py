@@ -24,9 +24,14 @@ def as_vector(values: Sequence[Size]) -> Tensor:
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    types = [(x.dtype, _known(shape))]
     target = [n if isinstance(n, int) else -1 for n in shape]
-    given = target if target.count(-1) <= 1 and 0 not in target else as_vector(shape)
-    return apply("Reshape", [x, given], {}, types=[(x.dtype, _known(shape))])[0]
+    if target.count(-1) <= 1 and 0 not in target:
+        return apply("Reshape", [x, target], {}, types=types)[0]
+    # Without allowzero, a size of 0 would stand for the size that `x` has there.
+    is_explicit = not any(isinstance(n, int) and n == -1 for n in shape)
+    attrs = {"allowzero": int(is_explicit)}
+    return apply("Reshape", [x, as_vector(shape)], attrs, types=types)[0]
 
 
 def reshape_as(x: Tensor, like: Tensor) -> Tensor:

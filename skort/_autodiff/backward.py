@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from skort._autodiff import rules  # noqa: F401  (fills the table)
 from skort._autodiff.axes import with_shape
 from skort._autodiff.branches import SELECTING, continues_branch, guarded, needs_guard
 from skort._autodiff.builder import builder_refusal, by_builder
-from skort._autodiff.table import ALL_OUTPUTS, FLAT, RULES, Gradients
+from skort._autodiff.scan import by_scan, stand_in
+from skort._autodiff.table import ALL_OUTPUTS, FLAT, FORMULAS, RULES, Gradients
+from skort._graph.functions import expand_function
 from skort._graph.tensor import Node, Tensor, scope
-from skort._graph.walk import nodes_of
+from skort._graph.walk import nodes_of, transform
 from skort._runtime.gradient_builder import has_gradient_builder
 
 SOURCES = ("auto", "builtin", "onnxruntime-training")
@@ -107,9 +111,13 @@ def _derive(
     try:
         if may_be_unused and needs_guard(node) and incoming[0] is not None:
             return guarded(node, incoming[0], active)
-        return _by_rule(node, incoming)
+        return _built_in(node, incoming, active, gradients)
     except NotImplementedError as error:
         operator = " ".join([node.op_type, *error.args])
+    except ValueError as error:
+        raise ValueError(
+            f"skort can't differentiate the {node.op_type} node {node.name!r}. {error}"
+        ) from None
     remedy = (
         "Write that step with other operators, or train only weights that come after it"
     )
@@ -124,14 +132,47 @@ def _derive(
     )
 
 
-def _by_rule(node: Node, incoming: Gradients) -> Gradients:
+def _built_in(
+    node: Node, incoming: Gradients, active: set[Tensor], gradients: str
+) -> Gradients:
     if node.domain:
         raise NotImplementedError(f"of the domain {node.domain}")
-    if node.op_type not in RULES:
-        raise NotImplementedError
-    rule = RULES[node.op_type]
+    if node.op_type == "Scan":
+        return by_scan(node, incoming, active, partial(backward, gradients=gradients))
     if node.op_type in ALL_OUTPUTS:
-        return rule(incoming, node.outputs, *node.inputs, **node.attrs)
-    if any(g is not None for g in incoming[1:]):
-        raise NotImplementedError("through its optional outputs")
-    return rule(incoming[0], node.outputs[0], *node.inputs, **node.attrs)
+        return RULES[node.op_type](incoming, node.outputs, *node.inputs, **node.attrs)
+    if node.op_type not in RULES or any(g is not None for g in incoming[1:]):
+        return _by_expansion(node, incoming, active, gradients)
+    rule = RULES[node.op_type]
+    found = rule(incoming[0], node.outputs[0], *node.inputs, **node.attrs)
+    for i, (x, dx) in enumerate(zip(node.inputs, found), start=1):
+        if dx is NotImplemented and x in active:
+            raise NotImplementedError(f"by its input number {i}")
+    return found
+
+
+def _by_expansion(
+    node: Node, incoming: Gradients, active: set[Tensor], gradients: str
+) -> Gradients:
+    """Differentiate the operator's formula, or else its ONNX function body."""
+    inner = [
+        x if x is None or (x.value is not None and x not in active) else stand_in(x)
+        for x in node.inputs
+    ]
+    outputs: Sequence[Tensor] | None
+    if node.op_type in FORMULAS:
+        outputs = FORMULAS[node.op_type](*inner, **node.attrs)
+    elif (outputs := expand_function(replace(node, inputs=tuple(inner)))) is None:
+        if node.op_type in RULES:
+            raise NotImplementedError("through its optional outputs")
+        raise NotImplementedError
+    given = [(y, g) for y, g in zip(outputs, incoming) if g is not None]
+    seeds = {stand_in(g): g for _, g in given}
+    outer = {
+        y: x for y, x in zip(inner, node.inputs) if x is not None and y is not None
+    }
+    wrt = [y for y, x in outer.items() if x in active]
+    found = dict(zip(wrt, backward([y for y, _ in given], [*seeds], wrt, gradients)))
+    known = {y: g for y, g in found.items() if g is not None}
+    results = dict(zip(known, transform([*known.values()], replace=outer | seeds)))
+    return [None if y is None else results.get(y) for y in inner]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from skort._graph.disagreements import reconcile
+from skort._graph.shapes import slice_type
 from skort._graph.sizes import SizeTracker
 from skort._graph.tensor import (
     OPSET,
@@ -19,13 +20,11 @@ from skort._graph.tensor import (
     TensorType,
     apply,
     constant,
-    op,
     placeholder,
+    scope,
     type_from_proto,
     type_to_proto,
 )
-
-_POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 
 def inline(model: onnx.ModelProto, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -74,7 +73,9 @@ class _Reader:
         }
         values = ChainMap({**own, **inputs}, dict(outer))
         for node in graph.node:
-            values.update(zip(node.output, self._node(node, values)))
+            # An error can then point to a node that has no name by what it makes.
+            with scope(next(filter(None, node.output), "")):
+                values.update(zip(node.output, self._node(node, values)))
         return [values[output.name] for output in graph.output]
 
     def _node(
@@ -91,8 +92,8 @@ class _Reader:
             if condition is not None:
                 branch = "then_branch" if condition.item() else "else_branch"
                 return self.graph(attrs[branch], {}, values)
-        if node.op_type in _POOLS and not node.domain and attrs.get("ceil_mode"):
-            inputs[0] = _without_empty_windows(values[node.input[0]], attrs)
+        if not node.domain:
+            inputs = reconcile(node.op_type, inputs, attrs)
 
         options: dict[str, Any] = {
             "n_outputs": max(i + 1 for i, name in enumerate(node.output) if name),
@@ -110,14 +111,16 @@ class _Reader:
         except KeyError:  # the operator has no type inference, or gives no tensor
             types = self._declared_types(node)
             outputs = apply(node.op_type, inputs, attrs, **options, types=types)
+        except ValueError as error:
+            raise ValueError(f"At the model's {_label(node)}: {error}") from None
         return self._sizes.refine(outputs, node.output)
 
     def _declared_types(self, node: onnx.NodeProto) -> list[TensorType]:
         if not all(name in self._declared for name in node.output if name):
             raise ValueError(
-                f"The model's {node.op_type} node {node.name!r} gives a value that is "
-                "not a tensor, or whose type can't be inferred and is not declared in "
-                "the model's value_info."
+                f"The model's {_label(node)} gives a value that is not a tensor, or "
+                "whose type can't be inferred and is not declared in the model's "
+                "value_info."
             )
         omitted = np.dtype(np.float32), None
         return [_without_symbols(self._declared.get(x, omitted)) for x in node.output]
@@ -125,18 +128,29 @@ class _Reader:
     def _control_flow_types(
         self, node: onnx.NodeProto, values: Mapping[str, Tensor]
     ) -> list[TensorType]:
-        inferred = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op_type, self._opsets[node.domain], node.domain),
-            node,
-            {name: type_to_proto(x) for name, x in values.items() if name},
-            opset_imports=[helper.make_opsetid(*item) for item in self._opsets.items()],
-        )
-        types = [type_from_proto(inferred[name]) for name in node.output]
+        opsets = self._opsets
+        try:
+            inferred = onnx.shape_inference.infer_node_outputs(
+                onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain),
+                node,
+                {name: type_to_proto(x) for name, x in values.items() if name},
+                opset_imports=[helper.make_opsetid(*item) for item in opsets.items()],
+            )
+            types = [type_from_proto(inferred[name]) for name in node.output]
+        except KeyError:  # an output is no tensor
+            return self._declared_types(node)
+        except onnx.shape_inference.InferenceError as error:
+            raise ValueError(
+                f"The body of the model's {_label(node)} does not fit its inputs: "
+                f"{error}"
+            ) from None
         if node.op_type == "Loop":  # onnx gives no shape to the values that it carries
             results = subgraphs(node)[0].output[1:]
             for i, (name, result) in enumerate(zip(node.input[2:], results)):
-                first, last = values[name].known_shape, type_from_proto(result.type)[1]
-                if first is not None and last is not None and len(first) == len(last):
+                first, last = values[name].known_shape, result.type.tensor_type
+                if first is None or not last.HasField("shape"):
+                    continue
+                if len(first) == len(last.shape.dim):
                     types[i] = types[i][0], (None,) * len(first)
         return [
             _without_symbols(self._declared.get(name, t) if t[1] is None else t)
@@ -155,41 +169,40 @@ class _Reader:
         }
         for key, graph in attrs.items():
             if isinstance(graph, onnx.GraphProto):
+                types = _body_types(node, graph, values)
                 inputs = {
-                    x.name: placeholder(x.name, *type_from_proto(x.type))
-                    for x in graph.input
+                    x.name: placeholder(x.name, *t) for x, t in zip(graph.input, types)
                 }
                 outputs = self.graph(graph, inputs, {**outer, **captures})
                 attrs[key] = Subgraph([*inputs.values()], outputs, [*captures.values()])
         return [outer[name] for name in captures]
 
 
-def _without_empty_windows(x: Tensor, attrs: dict[str, Any]) -> Tensor:
-    """Trim a pool's input and `attrs`, so that `ceil_mode` adds no window past `x`.
+def _body_types(
+    node: onnx.NodeProto, body: onnx.GraphProto, values: Mapping[str, Tensor]
+) -> list[TensorType]:
+    """Return the types of a subgraph's inputs, which it need not declare."""
+    if node.op_type == "Scan":
+        attrs = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+        count = attrs["num_scan_inputs"]
+        axes = [None] * (len(node.input) - count)
+        axes += attrs.get("scan_input_axes", [0] * count)
+        given = [slice_type(values[name], axis) for name, axis in zip(node.input, axes)]
+    elif node.op_type == "Loop":  # what it carries may change its shape
+        given = [(np.dtype(np.int64), ()), (np.dtype(bool), ())]
+        given += [(values[name].dtype, None) for name in node.input[2:]]
+    else:
+        given = [(values[name].dtype, None) for name in node.input[: len(body.input)]]
+    return [
+        type_from_proto(x.type)
+        if x.type.tensor_type.elem_type and (node.op_type != "Scan" or t[1] is None)
+        else t
+        for x, t in zip(body.input, given)
+    ]
 
-    PyTorch and recent runtimes leave such a window out, but before opset 22 shape
-    inference counts it.
-    """
-    if attrs.get("auto_pad", b"").startswith(b"SAME"):
-        del attrs["ceil_mode"]  # the windows fit exactly
-        return x
-    kernel = attrs["kernel_shape"]
-    rank = len(kernel)
-    pads = attrs.get("pads", [0] * 2 * rank)
-    strides, dilations = (attrs.get(k, [1] * rank) for k in ("strides", "dilations"))
-    for i, size in enumerate((x.known_shape or ())[2:]):
-        if not isinstance(size, int):
-            continue
-        end, extent = pads[i] + size, (kernel[i] - 1) * dilations[i] + 1
-        last_start = (
-            math.ceil((end + pads[rank + i] - extent) / strides[i]) * strides[i]
-        )
-        if last_start >= end:
-            overhang = last_start - strides[i] + extent - end
-            pads[rank + i] = max(overhang, 0)
-            if overhang < 0:
-                x = op("Slice", x, [0], [overhang], [2 + i])
-    return x
+
+def _label(node: onnx.NodeProto) -> str:
+    return f"{node.op_type} node {node.name or next(filter(None, node.output))!r}"
 
 
 def _constant_value(attribute: str, value: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Formulas for the operators that onnxruntime has no float64 kernel for.
+"""Formulas for the operators that onnxruntime lacks in float64 or float16.
 
 They are substituted when a model is written, after differentiation, so an operator
 keeps its own gradient rule.
@@ -83,7 +83,15 @@ _FORMULAS: dict[str, Callable[..., Tensor | None]] = {
 }
 
 
+def _scatter_in_float32(node: Node) -> Tensor:
+    x, at, updates = (x for x in node.inputs if x is not None)
+    wide = [x.astype(np.float32), at, updates.astype(np.float32)]
+    return op(node.op_type, *wide, **node.attrs).astype(x.dtype)
+
+
 def lower(node: Node) -> list[Tensor] | None:
+    if node.op_type == "ScatterElements" and node.outputs[0].dtype == np.float16:
+        return [_scatter_in_float32(node)]
     formula = None if node.domain else _FORMULAS.get(node.op_type)
     if formula is None or node.outputs[0].dtype != np.float64:
         return None

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skort._graph.tensor import Dim, Operand, Tensor, apply, constant, op, promote
+from skort._graph.tensor import (
+    Dim,
+    Operand,
+    Tensor,
+    TensorType,
+    apply,
+    constant,
+    op,
+    promote,
+)
 
 
 def is_static(shape: Sequence[Dim] | None) -> bool:
@@ -47,7 +56,14 @@ def broadcast_like(x: Operand, like: Tensor) -> Tensor:
 
 def reshape_like(x: Tensor, like: Tensor) -> Tensor:
     types = [(x.dtype, like.known_shape)]
-    return apply("Reshape", [x, shape_of(like)], {}, types=types)[0]
+    return apply("Reshape", [x, shape_of(like)], {"allowzero": 1}, types=types)[0]
+
+
+def slice_type(x: Tensor, axis: int | None) -> TensorType:
+    """Return the type of one slice of `x` along `axis`, or for None that of `x`."""
+    if axis is None or x.known_shape is None:
+        return x.dtype, x.known_shape
+    return x.dtype, tuple(n for i, n in enumerate(x.shape) if i != axis % x.ndim)
 
 
 def take(table: Tensor, index: Tensor | int) -> Tensor:

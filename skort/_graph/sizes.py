@@ -94,6 +94,8 @@ class SizeTracker:
         if node.op_type == "Shape" and node.inputs[0].known_shape is not None:
             part = slice(node.attrs.get("start"), node.attrs.get("end"))
             return np.array([*map(self._size, node.inputs[0].shape[part])], object)
+        if node.op_type == "Size" and node.inputs[0].known_shape is not None:
+            return np.array(_multiply(*map(self._size, node.inputs[0].shape)), object)
         arguments: list[Any] = [self._known(x) for x in node.inputs]
         if any(entries is None for entries in arguments):
             return None
@@ -106,6 +108,8 @@ class SizeTracker:
 
     def _target(self, node: Node) -> Shape | None:
         """Return the output's shape, for a node that is given it as a tensor."""
+        if node.op_type == "Resize":
+            return self._resized(node)
         if node.op_type not in ("Reshape", "Expand", "ConstantOfShape"):
             return None
         x, given = node.inputs[0], node.inputs[-1]
@@ -127,6 +131,14 @@ class SizeTracker:
                 target = _reshaped(source, target, node.attrs.get("allowzero", 0))
         return tuple(map(self._dim, target))
 
+    def _resized(self, node: Node) -> Shape | None:
+        """Keep the batch's symbol, so that its axis is known not to be resampled."""
+        target = self._known(node.inputs[3]) if len(node.inputs) == 4 else None
+        policy = node.attrs.get("keep_aspect_ratio_policy", b"stretch")
+        if target is None or "axes" in node.attrs or policy != b"stretch":
+            return None
+        return tuple(map(self._dim, target)) or None
+
 
 def _fold(node: Node, out: Tensor) -> np.ndarray | None:
     """Run a node on constants, if its result is short."""
@@ -140,7 +152,9 @@ def _fold(node: Node, out: Tensor) -> np.ndarray | None:
     feeds = {str(i): x.value for i, x in enumerate(node.inputs) if x is not None}
     proto = helper.make_node(node.op_type, list(feeds), ["out"], **node.attrs)
     (value,) = ReferenceEvaluator(proto, opsets={"": node.opset}).run(None, feeds)
-    return np.asarray(value).astype(object).reshape(shape)
+    # The reference slices as numpy does, unlike ONNX when it steps back from before 0.
+    is_right = np.size(value) == math.prod(shape)
+    return np.asarray(value).astype(object).reshape(shape) if is_right else None
 
 
 def _on_symbols(node: Node, out: Tensor, x: np.ndarray, *rest: np.ndarray) -> Any:

@@ -61,12 +61,15 @@ class Case:
         )
         if self.op_type == "Split":  # the first part is left without a gradient
             return op("Concat", *outputs[:0:-1], axis=self.attrs.get("axis", 0))
+        if self.op_type in ("GRU", "LSTM", "RNN"):
+            return op("Concat", *(op("Reshape", y, [-1]) for y in outputs), axis=0)
         return outputs[0]
 
 
 FLOAT32_ONLY = {
     *("Acos", "Asin", "Atan", "Celu", "Erf", "InstanceNormalization", "ReduceProd"),
     *("AveragePool", "Conv", "ConvTranspose"),
+    *("GRU", "LSTM", "RNN", "Resize"),
 }
 BROADCASTS = [
     ((3, 4), (3, 4)),
@@ -207,6 +210,9 @@ RESHAPING = [
     Case("Transpose", x(2, 3, 4), perm=[1, 2, 0]),
     Case("Expand", x(3, 1), [2, 1, 4]),
     Case("Expand", x(2, 3), [3]),
+    Case("SpaceToDepth", x(2, 2, 4, 2), blocksize=2),
+    Case("DepthToSpace", x(2, 8, 1, 3), blocksize=2),
+    Case("DepthToSpace", x(1, 8, 3, 2), blocksize=2, mode="CRD"),
     Case("Tile", x(2, 3), [3, 2]),
     Case("Concat", x(2, 3), x(2, 1), x(2, 2), axis=-1),
     Case("Concat", x(2, 3), axis=0),
@@ -228,6 +234,11 @@ INDEXING = [
         "ScatterElements", x(2, 3), [[2, 2], [0, 1]], x(2, 2), axis=1, reduction="add"
     ),
     Case("ScatterElements", x(3, 2), [[2, 0]], x(1, 2)),
+    Case("ScatterND", x(4, 2), [[2], [0]], x(2, 2)),
+    Case("ScatterND", x(4, 2), [[2, 1], [-1, 0]], x(2)),
+    Case("ScatterND", x(3, 2), [[1], [1]], x(2, 2), reduction="add"),
+    Case("TopK", x(2, 4), [2], n_outputs=2),
+    Case("TopK", x(4, 2), [3], axis=0, largest=0, n_outputs=2),
     Case("Slice", x(4, 5), [1, -3], [3, 99]),
     Case("Slice", x(2, 7), [1], [6], [-1], [2]),
     Case("Slice", x(5, 4), [-1, 3], [-99, 0], [0, 1], [-1, -2]),
@@ -240,6 +251,8 @@ NORMALIZATION = [
     Case("LayerNormalization", x(3, 4), x(4), x(4)),
     Case("LayerNormalization", x(2, 3, 2), x(3, 2), axis=1, epsilon=0.125),
     Case("LayerNormalization", x(3, 4), x(4), x(4), n_outputs=3),
+    Case("LpNormalization", x(3, 4)),
+    Case("LpNormalization", x(2, 3, 2), axis=1, p=1),
     Case("InstanceNormalization", x(2, 2, 3, 2), x(2), x(2), epsilon=0.125),
     *(
         Case("BatchNormalization", x(*shape), x(3), x(3), x(3), positive(3))
@@ -276,7 +289,78 @@ WINDOWS = [
     Case("AveragePool", x(2, 1, 5), kernel_shape=[3], pads=[1, 1], count_include_pad=1),
     Case("MaxPool", x(2, 1, 3, 4), kernel_shape=[2, 2], storage_order=1, n_outputs=2),
 ]
+PLACINGS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+RESIZING = [
+    *(
+        Case(
+            "Resize",
+            x(2, 1, 3, 5),
+            *setting,
+            mode=mode,
+            coordinate_transformation_mode=placing,
+        )
+        for mode in ("nearest", "linear", "cubic")
+        for placing, setting in zip(
+            PLACINGS,
+            [
+                (None, np.float32([1, 1, 2.5, 0.7])),
+                (None, None, [2, 1, 1, 8]),
+                (None, None, [2, 1, 7, 3]),
+                (None, np.float32([1, 1, 1.25, 2])),
+            ],
+        )
+    ),
+    Case("Resize", x(2, 2, 3), None, np.float32([1, 1, 2]), mode="linear"),
+    Case("Resize", x(3, 4), None, np.float32([1.1, 1.1]), mode="linear"),
+    Case("Resize", x(2, 3), None, np.float32([2, 1.5]), nearest_mode="ceil"),
+    Case("Resize", x(1, 2, 2, 3, 2), None, None, [1, 2, 3, 4, 5], mode="linear"),
+    Case("Resize", x(1, 2, 3, 4), None, None, [3, 5], axes=[3, 2], mode="linear"),
+    Case("Resize", x(1, 1, 7, 6), None, None, [1, 1, 2, 4], mode="linear", antialias=1),
+    Case(
+        "Resize",
+        x(1, 1, 4, 3),
+        np.float32([0, 0, 0.25, -0.5, 1, 1, 1.5, 0.75]),
+        None,
+        [1, 1, 4, 5],
+        mode="linear",
+        coordinate_transformation_mode="tf_crop_and_resize",
+        extrapolation_value=2.0,
+    ),
+]
+
+
+def recurrent(op_type, optional=False, lengths=None, **attrs):
+    """Return a layer of 2 units, on 3 rows of 4 steps of 2 features."""
+    n = 2 if attrs.get("direction") == "bidirectional" else 1
+    gates, n_states = {"RNN": (2, 1), "GRU": (6, 1), "LSTM": (8, 2)}[op_type]
+    shapes = [(4, 3, 2), (n, gates, 2), (n, gates, 2)]
+    if optional:
+        shapes += [(n, 2 * gates), *[(n, 3, 2)] * n_states]
+        shapes += [(n, 6)] if op_type == "LSTM" else []
+    inputs = [Values(shape, -1, 1) for shape in shapes]
+    if optional:
+        inputs.insert(4, lengths and np.int32(lengths))
+    return Case(op_type, *inputs, hidden_size=2, n_outputs=1 + n_states, **attrs)
+
+
+RECURRENT = [
+    *(
+        case
+        for name in ("RNN", "GRU", "LSTM")
+        for case in (
+            recurrent(name),
+            recurrent(name, optional=True, direction="reverse"),
+            recurrent(name, True, lengths=[4, 1, 2], direction="bidirectional"),
+            recurrent(name, True, lengths=[3, 0, 2]),
+            recurrent(name, optional=True, clip=0.75),
+        )
+    ),
+    recurrent("RNN", direction="bidirectional", activations=["Relu", "Softsign"]),
+    recurrent("GRU", optional=True, linear_before_reset=1),
+    recurrent("LSTM", optional=True, input_forget=1),
+    recurrent("LSTM", activations=["Tanh", "Softplus", "Sigmoid"]),
+]
 CASES = [
     *(ARITHMETIC + ACTIVATIONS + SELECTION + LINEAR + REDUCTIONS),
-    *(RESHAPING + INDEXING + NORMALIZATION + WINDOWS),
+    *(RESHAPING + INDEXING + NORMALIZATION + WINDOWS + RESIZING + RECURRENT),
 ]

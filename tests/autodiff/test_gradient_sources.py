@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from finite_differences import Function, check_gradients
 from numpy.testing import assert_allclose
-from rule_cases import CASES, Case, x
+from rule_cases import CASES, Case, positive, recurrent, x
 
 from skort._autodiff.axes import with_shape
 from skort._autodiff.builder import TESTED, builder_refusal
@@ -16,23 +16,24 @@ needs_builder = pytest.mark.skipif(
 )
 lacks_builder = pytest.mark.skipif(has_gradient_builder(), reason=f"has {BUILDER}")
 
-ONLY_BUILDER = [
-    Case("ScatterND", x(4, 2), [[2], [0]], x(2, 2)),
-    Case("ScatterND", x(4, 2), [[2, 1], [-1, 0]], x(2)),
-]
+SCATTER = Case("ScatterND", x(4, 2), [[2], [0]], x(2, 2))
+
+
+@pytest.fixture
+def without_scatter_rule(monkeypatch):
+    monkeypatch.delitem(RULES, "ScatterND")
 
 
 def is_given_to_builder(case):
     inputs = [placeholder("x", a.dtype, a.shape) for a in case.arrays(np.float32)]
-    return not builder_refusal(case(*inputs).node, set(inputs))
+    return case.op_type in TESTED and not builder_refusal(case(*inputs).node, {*inputs})
 
 
 SHARED = [case for case in CASES if is_given_to_builder(case)]
 
 
 def test_every_operator_given_to_the_builder_has_a_case():
-    assert {case.op_type for case in SHARED + ONLY_BUILDER} == set(TESTED)
-    assert {case.op_type for case in ONLY_BUILDER} == set(TESTED) - set(RULES)
+    assert {case.op_type for case in SHARED} == set(TESTED)
 
 
 @needs_builder
@@ -73,14 +74,13 @@ def test_sources_agree_on_a_large_gather_on_two_threads():
 
 
 @needs_builder
-@pytest.mark.parametrize("case", ONLY_BUILDER, ids=repr)
-def test_auto_turns_to_the_builder_for_what_the_table_lacks(case):
+def test_auto_turns_to_the_builder_for_what_the_table_lacks(without_scatter_rule):
     def function(*tensors):
-        return op("Softplus", case(*tensors))  # which the builder lacks
+        return op("Softplus", SCATTER(*tensors))  # which the builder lacks
 
-    check_gradients(function, *case.arrays(np.float32), source="auto")
+    check_gradients(function, *SCATTER.arrays(np.float32), source="auto")
     with pytest.raises(ValueError, match=r"operator ScatterND.*gradients='auto'"):
-        check_gradients(function, *case.arrays(np.float32), source="builtin")
+        check_gradients(function, *SCATTER.arrays(np.float32), source="builtin")
 
 
 @needs_builder
@@ -104,16 +104,17 @@ def test_builder_is_kept_from_what_it_gets_wrong(case, dtype, reason):
 
 @lacks_builder
 @pytest.mark.parametrize("source", ["auto", BUILDER])
-def test_error_names_the_build_to_install(source):
-    case = ONLY_BUILDER[0]
+def test_error_names_the_build_to_install(source, without_scatter_rule):
     with pytest.raises(ValueError, match="pip install onnxruntime-training-cpu"):
-        Function(case, case.arrays(np.float32)).gradients(source)
+        Function(SCATTER, SCATTER.arrays(np.float32)).gradients(source)
 
 
 @pytest.mark.parametrize(
     ("case", "operator"),
     [
         (Case("Det", x(2, 2)), "Det"),
+        (Case("Resize", x(2, 2), None, positive(2)), "Resize by its input number 3"),
+        (recurrent("RNN", activations=["Elu"]), "RNN with the activation Elu"),
         (Case("Einsum", x(2, 2), equation="ii->i"), "Einsum with a subscript repeated"),
         (
             Case("Conv", x(1, 1, 8), x(1, 1, 1), auto_pad="SAME_UPPER", strides=[4]),
@@ -134,11 +135,12 @@ def test_error_names_the_missing_operator_and_the_remedy(case, operator):
 
 
 def test_gradient_through_an_optional_output_is_refused():
-    def mean(v, scale):
-        return apply("LayerNormalization", [v, scale], {}, n_outputs=3)[1]
+    def mean(v, one):
+        attrs = {"training_mode": 1}
+        return apply("BatchNormalization", [v, *[one] * 4], attrs, n_outputs=3)[1]
 
     traced = Function(mean, [np.ones((2, 3), np.float32), np.ones(3, np.float32)])
-    with pytest.raises(ValueError, match="LayerNormalization through its optional"):
+    with pytest.raises(ValueError, match="BatchNormalization through its optional"):
         traced.gradients()
 
 

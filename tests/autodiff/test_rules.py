@@ -7,14 +7,14 @@ from rule_cases import CASES, Case, x
 
 from skort._autodiff.axes import with_shape
 from skort._autodiff.backward import backward
-from skort._autodiff.table import RULES
+from skort._autodiff.table import FORMULAS, RULES
 from skort._graph.lowering import _FORMULAS
 from skort._graph.tensor import ROWS, apply, op, placeholder
 from skort._graph.walk import nodes_of
 
 
 def test_every_rule_has_a_case():
-    assert {case.op_type for case in CASES} == set(RULES)
+    assert {case.op_type for case in CASES} == {*RULES, *FORMULAS}
 
 
 @pytest.mark.parametrize("case", CASES, ids=repr)

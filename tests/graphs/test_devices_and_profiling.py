@@ -24,6 +24,7 @@ from small_fits import (
 )
 
 import skort
+from skort._autodiff.table import RULES
 from skort._runtime.gradient_builder import _without_info_lines, has_gradient_builder
 from skort._tools import profile as profile_module
 
@@ -77,7 +78,8 @@ def test_other_messages_survive_the_silencing_of_the_builder(capfd):
 
 
 @needs_builder
-def test_auto_trains_an_operator_that_only_the_builder_knows():
+def test_auto_trains_an_operator_that_only_the_builder_knows(monkeypatch):
+    monkeypatch.delitem(RULES, "ScatterND")
     model = parse(
         """f (float[N, 3] x) => (float[N] y)
         <float[3] zeros = {0, 0, 0}, int64[1, 1] places = {1}> {

@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from skort._autodiff.builder import TESTED
-from skort._autodiff.table import FLAT, RULES
+from skort._autodiff.table import FLAT, FORMULAS, RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "graphs.md"
 
@@ -16,7 +16,7 @@ def with_current_lists(page):
 
     sections = {
         "operators": [
-            listing("There are rules for", RULES),
+            listing("There are rules for", [*RULES, *FORMULAS, "Scan"]),
             listing("The gradient is zero for", FLAT),
         ],
         "builder": [listing("It is given", TESTED)],

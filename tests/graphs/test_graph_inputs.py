@@ -197,7 +197,11 @@ def model_of(body, outputs="float[N] y"):
             {},
             "a row for each row of X",
         ),
-        (model_of("z = MatMul(x, w) y = Shrink(z)"), {}, "no gradient rule.*Shrink"),
+        (
+            model_of("z = MatMul(x, w) y = Mod <fmod = 1> (z, z)"),
+            {},
+            "no gradient rule.*Mod",
+        ),
         (TRANSPOSED, {}, "a row for each row of X"),
         (ANY_WIDTH, {}, "rows of 6 features.*MatMul"),
         (EMBEDDING, {}, r"inputs \['codes', 'numbers'\]. Pass inputs="),

@@ -7,7 +7,9 @@ from skort._autodiff.rules import (  # noqa: F401
     indexing,
     linear,
     normalization,
+    recurrent,
     reductions,
     reshaping,
+    resizing,
     selection,
 )

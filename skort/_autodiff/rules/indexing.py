@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skort._autodiff.axes import add_at, positions, reshape, reshape_as, sizes
@@ -65,6 +67,35 @@ def _scatter_elements(
     return kept, None, d_updates
 
 
+@rule("ScatterND")
+def _scatter_nd(
+    g: Tensor,
+    out: Tensor,
+    x: Tensor,
+    at: Tensor,
+    updates: Tensor,
+    reduction: bytes | str = "none",
+) -> Gradients:
+    d_updates = op("GatherND", g, at)
+    if text(reduction) == "add":
+        return g, None, d_updates
+    if text(reduction) != "none":
+        raise NotImplementedError(f"with reduction={text(reduction)!r}")
+    return op("ScatterND", g, at, broadcast_like(0, updates)), None, d_updates
+
+
+@rule("TopK", all_outputs=True)
+def _top_k(
+    g: Gradients,
+    out: Sequence[Tensor],
+    x: Tensor,
+    k: Tensor,
+    axis: int = -1,
+    **attrs: int,
+) -> Gradients:
+    return [op("ScatterElements", broadcast_like(0, x), out[1], g[0], axis=axis)]
+
+
 @rule("Slice")
 def _slice(
     g: Tensor,
@@ -75,7 +106,9 @@ def _slice(
     axes: Tensor | None = None,
     steps: Tensor | None = None,
 ) -> Gradients:
-    for i, axis in enumerate(_axes(axes, starts.shape[0])):
+    if (sliced := _axes(axes, starts.shape[0])) is None:
+        return [_to_sources(g, op("Slice", _numbered(x), starts, ends, axes, steps), x)]
+    for i, axis in enumerate(sliced):
         start, end = _entry(starts, i), _entry(ends, i)
         step = constant([1], np.int64) if steps is None else _entry(steps, i)
         size = x.shape[axis]
@@ -111,7 +144,8 @@ def _pad(
             return [dx]
         border = op("ReduceSum", g, keepdims=0) - op("ReduceSum", dx, keepdims=0)
         return dx, None, broadcast_like(border, value)
-    padded = _axes(axes, x.ndim)
+    if (padded := _axes(axes, x.ndim)) is None:
+        return [_to_sources(g, op("Pad", _numbered(x), pads, None, axes, mode=mode), x)]
     for i, axis in enumerate(padded):
         ends = [i, i + len(padded)]
         if pads.value is None or pads.value[ends].any():
@@ -127,9 +161,19 @@ def _entry(vector: Tensor, i: int) -> Tensor:
     return op("Gather", vector, [i]).astype(np.int64)
 
 
-def _axes(axes: Tensor | None, count: int | str | None) -> list[int]:
-    if axes is None and isinstance(count, int):
-        return list(range(count))
-    if axes is None or axes.value is None:
-        raise NotImplementedError("along axes that are computed when the model runs")
-    return axes.value.tolist()
+def _axes(axes: Tensor | None, count: int | str | None) -> list[int] | None:
+    """Return the axes, or None if they are known only when the model runs."""
+    if axes is None:
+        return list(range(count)) if isinstance(count, int) else None
+    return None if axes.value is None else axes.value.tolist()
+
+
+def _numbered(x: Tensor) -> Tensor:
+    """Return the row-major number of each entry of `x`."""
+    return reshape_as(positions(op("Reshape", x, [-1]), 0), x)
+
+
+def _to_sources(g: Tensor, numbers: Tensor, x: Tensor) -> Tensor:
+    """Add each entry of `g` to the entry of `x` whose number stands in its place."""
+    g, numbers, flat = (op("Reshape", y, [-1]) for y in (g, numbers, x))
+    return reshape_as(add_at(g, numbers, 0, flat), x)

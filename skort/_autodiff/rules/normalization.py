@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from skort._autodiff.branches import discard
 from skort._autodiff.broadcast import unbroadcast
 from skort._autodiff.table import Gradients, rule
 from skort._graph.tensor import Tensor, op
@@ -59,6 +60,13 @@ def _batch(
     d_scale = _channel_sums(g * (x - _by_channel(mean, x))) * inverse
     d_variance = -0.5 * d_scale * gain * inverse
     return g * _by_channel(gain, x), d_scale, d_bias, -d_bias * gain, d_variance
+
+
+@rule("LpNormalization")
+def _lp(g: Tensor, out: Tensor, x: Tensor, axis: int = -1, p: int = 2) -> Gradients:
+    norm = op(f"ReduceL{p}", x, [axis])
+    d_norm = out if p == 2 else op("Sign", x)
+    return [discard(norm == 0, (g - d_norm * op("ReduceSum", g * out, [axis])) / norm)]
 
 
 def _standardise(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from skort._autodiff.axes import as_vector, reshape, reshape_as, sizes
 from skort._autodiff.broadcast import unbroadcast
-from skort._autodiff.table import Gradients, rule
+from skort._autodiff.table import Gradients, rule, text
 from skort._graph.shapes import broadcast_like, take
 from skort._graph.tensor import Tensor, apply, op
 
@@ -25,6 +26,21 @@ def _transpose(
     if perm is None:
         return [op("Transpose", g)]
     return [op("Transpose", g, perm=np.argsort(perm).tolist())]
+
+
+@rule("SpaceToDepth")
+def _space_to_depth(g: Tensor, out: Tensor, x: Tensor, **attrs: Any) -> Gradients:
+    return [op("DepthToSpace", g, **attrs)]
+
+
+@rule("DepthToSpace")
+def _depth_to_space(
+    g: Tensor, out: Tensor, x: Tensor, blocksize: int, mode: bytes | str = "DCR"
+) -> Gradients:
+    batch, _, height, width = sizes(x)
+    blocks = reshape(g, [batch, sizes(out)[1], height, blocksize, width, blocksize])
+    depth = [3, 5, 1] if text(mode) == "DCR" else [1, 3, 5]
+    return [reshape_as(op("Transpose", blocks, perm=[0, *depth, 2, 4]), x)]
 
 
 @rule("Expand")

@@ -15,9 +15,12 @@ _FIXED = {
     "CastLike": (1,),
     "Clip": (1, 2),
     "Dropout": (1,),
+    "NegativeLogLikelihoodLoss": (2,),
     "Pad": (2,),
     "Pow": (1,),
     "Resize": (1, 2),
+    "RotaryEmbedding": (1, 2),
+    "SoftmaxCrossEntropyLoss": (2,),
 }
 
 
