@@ -1,4 +1,4 @@
-"""Formulas for the operators that onnxruntime has no float64 kernel for.
+"""Formulas for the operators that onnxruntime lacks in float64 or float16.
 
 They are substituted when a model is written, after differentiation, so an operator
 keeps its own gradient rule.
@@ -79,8 +79,14 @@ _FORMULAS: dict[str, Callable[..., Tensor | None]] = {
     "Softplus": _softplus,
     "Softsign": lambda x: x / (1 + abs(x)),
     "Tan": lambda x: op("Sin", x) / _cos(x),
-    "ThresholdedRelu": lambda x, alpha=1.0: x * (x > alpha),
+    "ThresholdedRelu": lambda x, alpha=1.0: op("Where", x > alpha, x, 0.0),
 }
+
+
+def _scatter_in_float32(node: Node) -> Tensor:
+    x, at, updates = (x for x in node.inputs if x is not None)
+    wide = [x.astype(np.float32), at, updates.astype(np.float32)]
+    return op(node.op_type, *wide, **node.attrs).astype(x.dtype)
 
 
 def formula_of(node: Node) -> Tensor | None:
@@ -90,6 +96,8 @@ def formula_of(node: Node) -> Tensor | None:
 
 
 def lower(node: Node) -> list[Tensor] | None:
+    if node.op_type == "ScatterElements" and node.outputs[0].dtype == np.float16:
+        return [_scatter_in_float32(node)]
     result = formula_of(node) if node.outputs[0].dtype == np.float64 else None
     return None if result is None else [result]
 
