@@ -13,6 +13,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
 from skort import ORTMLPClassifier
+from skort._runtime.kernels import instruction_set
 
 
 def _timed_fit(model: Any, X: np.ndarray, y: np.ndarray) -> float:
@@ -36,8 +37,9 @@ def _main() -> None:
         name, score = type(model).__name__, model.score(X_test, y_test)
         print(f"{name:18}{first:8.2f} s{later:8.2f} s{score:15.3f}")
         times.append(later)
-    print(f"\nskort's speed-up: {times[0] / times[1]:.1f} times.")
-    print("Its first fit in a process also imports skl2onnx and builds the graph.")
+    print(f"\nskort trained on the {model.engine_} engine ({instruction_set()}).")
+    print(f"Its speed-up: {times[0] / times[1]:.1f} times.")
+    print("Its first fit in a process also imports skl2onnx and plans the step.")
 
 
 if __name__ == "__main__":

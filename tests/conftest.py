@@ -21,3 +21,15 @@ def pytest_runtest_setup():
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call():
     np.random.seed(0)
+
+
+@pytest.fixture(params=["fused", "standard"])
+def engine(request, monkeypatch):
+    """Each engine in turn, as the default of every estimator."""
+    import skort
+
+    for name in skort.__all__:
+        if name.startswith("ORT"):
+            defaults = getattr(skort, name).__init__.__kwdefaults__
+            monkeypatch.setitem(defaults, "engine", request.param)
+    return request.param

@@ -158,6 +158,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         twin.__dict__ = attributes
         return twin
 
+    def _draft(self, incremental: bool) -> Self:
+        """Return a copy to fit, once its parameters are checked."""
+        draft = self._twin(vars(self).copy())
+        draft._check_params(incremental)
+        return draft
+
     def _checked_call(
         self,
         data: tuple[Any, Any, Any],
@@ -165,23 +171,20 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         generator: np.random.RandomState,
         incremental: bool,
         classes: Any,
-    ) -> tuple[Self, Task, FitCall]:
-        """Return a draft that has learnt the features and the targets, and its call."""
-        draft = self._twin(vars(self).copy())
-        draft._check_params(incremental)
-        resume = draft.__sklearn_is_fitted__() and (incremental or draft.warm_start)
+    ) -> tuple[Task, FitCall]:
+        """Have this draft learn the features and the targets; return the checked call."""
+        resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
         if not resume:
             for name in self._fitted_state:
-                vars(draft).pop(name, None)
-        X, y, weight = draft._checked_rows(*data, reset=not resume)
-        task = draft._learn_task(y, weight, classes, resume, incremental)
+                vars(self).pop(name, None)
+        X, y, weight = self._checked_rows(*data, reset=not resume)
+        task = self._learn_task(y, weight, classes, resume, incremental)
         samples = Samples(X, task.encode(y), weight)
         n_outputs = task.count_outputs(samples.y)
-        held_out = draft._validation_samples(task, n_outputs, *validation)
-        dtype = draft._training_dtype(X, resume)
+        held_out = self._validation_samples(task, n_outputs, *validation)
+        dtype = self._training_dtype(X, resume)
         flags = incremental, resume, hasattr(self, "_skl_callbacks")
         return (
-            draft,
             task,
             FitCall(samples, held_out, dtype, n_outputs, generator, *flags),
         )

@@ -127,9 +127,9 @@ class BaseSGD(BaseORTEstimator):
         classes: Any = None,
         given: tuple[Any, Any] = (None, None),
     ) -> Self:
-        data = X, y, sample_weight
+        draft, data = self._draft(incremental), (X, y, sample_weight)
         with seeded(self.random_state) as generator:
-            draft, task, call = self._checked_call(
+            task, call = draft._checked_call(
                 data, validation, generator, incremental, classes
             )
             network, state = draft._first_state(call, *given)

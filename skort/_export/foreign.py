@@ -14,7 +14,6 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
 from skort._estimators.base import BaseORTEstimator
-from skort._interop.skl2onnx_hooks import variable_type
 from skort._export.inputs import dense
 from skort._export.step import Outputs, Step
 from skort._export.table import (
@@ -27,6 +26,7 @@ from skort._export.table import (
 )
 from skort._graph.serialize import to_model
 from skort._graph.tensor import OPSET, ROWS, Tensor, apply, op
+from skort._interop.skl2onnx_hooks import variable_type
 from skort._runtime.session import Session
 
 _DOMAIN = "skort.steps"

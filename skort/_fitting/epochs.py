@@ -102,13 +102,14 @@ class _Epochs:
 
     def _resume(self, old: Optimizer | None) -> tuple[int, list[np.ndarray]]:
         """Return the optimizer's step count and slots, and take up its schedule."""
-        if old is not None and old["solver"] == self._settings.solver:
-            if (slots := self._layout.flatten(old["slots"])) is not None:
-                if self._schedule == "adaptive" and old["base_rate"] == self._base_rate:
-                    self._rate = old["rate"]
-                self._decay_rate()
-                return old["step"], slots
-        return 0, self._layout.start(self._start.weights)
+        is_same = old is not None and old["solver"] == self._settings.solver
+        slots = self._layout.flatten(old["slots"]) if old and is_same else None
+        if old is None or slots is None:
+            return 0, self._layout.start(self._start.weights)
+        if self._schedule == "adaptive" and old["base_rate"] == self._base_rate:
+            self._rate = old["rate"]
+        self._decay_rate()
+        return old["step"], slots
 
     def epoch(self) -> bool:
         """Train for an epoch, and return whether the stopping rule is met."""

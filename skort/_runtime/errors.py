@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from skort._runtime.kernels import OPERATOR
 from skort._runtime.library import ort
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)")
@@ -40,6 +41,8 @@ def explain(error: Exception) -> Exception:
     if nodes := list(_NODE.finditer(text)):
         innermost = nodes[-1]
         reason = _NOISE.sub("", text[innermost.end() :]).strip()
+        if innermost[1] == OPERATOR:  # the library's own messages name the cause
+            return ValueError(reason)
         return ValueError(
             f"The model's {innermost[1]} node {innermost[2]!r} cannot handle its "
             f"input: {reason}"

@@ -9,7 +9,7 @@ import numpy as np
 from skort._engines.program import Program
 from skort._engines.tables import Tables, cast
 from skort._graph.network import Network
-from skort._graph.tensor import Tensor, constant
+from skort._graph.tensor import Tensor, constant, scope
 from skort._runtime.devices import CPU, Device
 
 #: An `X` up to this size is converted once, and not again in each epoch.
@@ -88,6 +88,7 @@ def declare_batch(
     X = declare("X", network.input_dtype, network.n_features)
     y = program.table("y", dtype, 1 if form.coded else network.n_outputs)
     if form.coded:
-        classes = constant(np.arange(network.n_outputs), dtype) + first_class
-        y = (y == classes).astype(dtype)
+        with scope("data"):
+            classes = constant(np.arange(network.n_outputs), dtype) + first_class
+            y = (y == classes).astype(dtype)
     return Batch(X, y, program.table("weight", dtype, 1) if form.weighted else None)

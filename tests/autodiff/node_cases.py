@@ -7,9 +7,9 @@ import onnx
 import onnxruntime
 from numpy.testing import assert_allclose
 from onnx.backend.test.case.node import collect_testcases
+from skort._conversion.user_model.editing import set_ir_version
 
 import skort
-from skort._conversion.user_model.editing import set_ir_version
 
 FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 # Of each input, this many entries are checked at random, and as many of those with the

@@ -16,6 +16,8 @@ from sklearn.datasets import load_diabetes, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 SOLVERS = {
     "adam": {"solver": "adam", "learning_rate_init": 0.01},
     "nesterov": {"solver": "sgd", "learning_rate_init": 0.01},

@@ -19,14 +19,15 @@ from every_estimator import (
 )
 from sklearn import clone
 
-from skort._training import full_batch, trainer
+from skort._engines.fused.executable import FusedExecutable
+from skort._engines.standard.executable import StandardExecutable
+from skort._training import trainer
 
 
 @pytest.fixture
 def built(monkeypatch):
     """The thread count of each session that is built during the test."""
-    for module in (trainer, full_batch):
-        module._compile.cache_clear()  # of what earlier tests built
+    trainer.compiled.cache_clear()  # of what earlier tests built
     counts = []
     build = onnxruntime.InferenceSession.__init__
 
@@ -39,7 +40,7 @@ def built(monkeypatch):
 
 
 @every
-def test_only_a_new_structure_builds_a_session(name, built):
+def test_only_a_new_structure_builds_a_session(name, engine, built):
     X, y = data(name)
     model = make(name).fit(X, y)
     answers(model, X)
@@ -55,7 +56,7 @@ def test_only_a_new_structure_builds_a_session(name, built):
     assert built == []
 
     model.set_params(n_threads=3).fit(X, y)
-    assert 3 in built
+    assert (3 in built) == (engine == "standard")  # the kernels have their own threads
 
 
 def test_the_numbers_of_the_extensions_build_no_session(built):
@@ -87,11 +88,14 @@ def test_lbfgs_builds_no_session_for_other_rows_or_alpha(built):
     assert built == []
 
 
-def test_small_work_takes_one_thread(built, monkeypatch):
+@pytest.mark.parametrize("cls", [FusedExecutable, StandardExecutable])
+def test_small_work_takes_one_thread(cls, monkeypatch):
+    counts, run = [], cls.run
+    monkeypatch.setattr(cls, "run", lambda *args: counts.append(args[-1]) or run(*args))
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: 64)
     X, y = data("ORTMLPRegressor")
-    make("ORTMLPRegressor", n_hidden=13).fit(X, y).predict(X)
-    assert set(built) == {1}
+    make("ORTMLPRegressor", n_hidden=13, engine=cls.engine).fit(X, y).predict(X)
+    assert set(counts) == {1}
 
 
 @every

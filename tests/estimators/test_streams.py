@@ -1,4 +1,4 @@
-"""A stream of small calls keeps its run. A copy has none, and so is the reference."""
+"""A stream of calls depends on nothing but the model's attributes: a copy goes on alike."""
 
 import copy
 import gc
@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skort import ORTMLPClassifier, ORTMLPRegressor
-from skort._estimators.network_run import NetworkRun
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 y = X[:, 0] - X[:, 1]
@@ -83,9 +82,16 @@ def test_a_change_between_calls_is_followed(change, batch_size):
     assert_goes_on_as_a_copy(model, X, y)
 
 
-def test_the_run_is_kept_and_the_data_is_not(monkeypatch):
+def test_a_long_stream_keeps_its_whole_curve():
+    model = ORTMLPRegressor(hidden_layer_sizes=2)
+    losses = [model.partial_fit(X, y).loss_ for _ in range(1100)]
+    assert model.loss_curve_ == losses
+    _fail(model)
+    assert model.loss_curve_ == losses
+
+
+def test_the_data_is_not_kept():
     model = ORTMLPRegressor().partial_fit(X, y).partial_fit(X, y)
-    monkeypatch.setattr(NetworkRun, "__init__", None)
     batch = X.copy()
     model.partial_fit(batch, y)
     references = weakref.ref(batch), weakref.ref(model)

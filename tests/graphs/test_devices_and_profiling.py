@@ -142,7 +142,8 @@ def test_saved_graphs_are_valid_and_named(kind, tmp_path):
     folder = tmp_path / "new" / "folder"
     paths = skort.save_graphs(fit(kind, **params), str(folder))
     assert list(paths) == ["forward", "gradient", "training"]
-    assert set(paths.values()) == set(folder.iterdir())
+    assert {*paths.values(), folder / "plan.txt"} == set(folder.iterdir())
+    assert "update: map" in (folder / "plan.txt").read_text()
     for name, path in paths.items():
         onnx.checker.check_model(path, full_check=True)
         nodes = list(nodes_in(onnx.load(path).graph))
@@ -170,7 +171,7 @@ def test_tools_refuse_what_they_cannot_look_into(tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_profile_leaves_the_estimator_as_it_was(kind, tmp_path, monkeypatch):
+def test_profile_leaves_the_estimator_as_it_was(kind, engine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     est = fit(kind)
     before = pickle.dumps(est)
@@ -180,7 +181,9 @@ def test_profile_leaves_the_estimator_as_it_was(kind, tmp_path, monkeypatch):
     seconds = [row.seconds for row in times]
     assert seconds == sorted(seconds, reverse=True)
     assert seconds[0] > 0
-    assert "Loop" in [row.operator for row in times]
+    names = {row.operator for row in times}
+    assert ("Loop" in names) == (engine == "standard")
+    assert ("data: rows" in names) == (engine == "fused")
 
 
 def test_profile_leaves_a_frozen_part_as_it_was():
@@ -192,7 +195,7 @@ def test_profile_leaves_a_frozen_part_as_it_was():
 def test_profile_takes_a_subclass_without_max_iter():
     class Small(skort.ORTGraphRegressor):
         def __init__(self):
-            super().__init__(dense(dtype=np.float64), batch_size=20)
+            super().__init__(dense(dtype=np.float64), batch_size=20, engine="standard")
 
     one, two = (
         {
@@ -206,7 +209,9 @@ def test_profile_takes_a_subclass_without_max_iter():
 
 def test_profile_counts_the_nodes_of_every_step():
     def tanh_calls(batch_size, max_iter):
-        est = skort.ORTGraphRegressor(dense(dtype=np.float64), batch_size=batch_size)
+        est = skort.ORTGraphRegressor(
+            dense(dtype=np.float64), batch_size=batch_size, engine="standard"
+        )
         pipeline = make_pipeline(StandardScaler(), est)
         times = skort.profile(pipeline, X, VALUES, max_iter=max_iter)
         return {row.operator: row.calls for row in times}["Tanh"]
@@ -219,7 +224,7 @@ def test_profile_sees_the_fits_of_a_parallel_wrapper():
         bag = BaggingRegressor(make("SGDRegressor"), 2, n_jobs=n_jobs, random_state=0)
         return {row.operator: row.calls for row in skort.profile(bag, X, VALUES)}
 
-    assert calls(2)["Loop"] == calls(None)["Loop"]
+    assert calls(2)["data: rows"] == calls(None)["data: rows"]
 
 
 def test_time_of_a_loop_leaves_out_its_body():
@@ -240,7 +245,15 @@ def test_time_of_a_loop_leaves_out_its_body():
 def test_profile_warns_when_events_are_dropped(monkeypatch):
     monkeypatch.setattr(profile_module, "_MAX_EVENTS", 10)
     with pytest.warns(UserWarning, match="end of the fit is missing"):
-        skort.profile(make("SGDRegressor"), X, VALUES)
+        skort.profile(make("SGDRegressor", engine="standard"), X, VALUES)
+
+
+def test_profile_counts_the_instructions_of_every_step():
+    est = skort.ORTMLPRegressor(hidden_layer_sizes=(5, 3), batch_size=8)
+    calls = {
+        row.operator: row.calls for row in skort.profile(est, X, VALUES, max_iter=3)
+    }
+    assert calls["forward: product"] == 2 * 3 * len(X) // 8
 
 
 def test_show_versions(capsys, monkeypatch):
@@ -253,4 +266,5 @@ def test_show_versions(capsys, monkeypatch):
     assert found["build"].endswith(onnxruntime.__version__)
     assert "CPUExecutionProvider" in found["providers"]
     assert (found["gradient builder"] == "yes") == ("training" in found["build"])
+    assert found["fused kernels"] in ("avx512", "avx2", "baseline")
     assert found["allowed"] == "1"

@@ -64,7 +64,7 @@ def test_average_with_l1_is_the_mean_of_the_iterates(l1_ratio, first):
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_l1_gives_true_zeros_in_batches(container):
-    model = ORTSGDRegressor(penalty="l1", alpha=0.05, random_state=0)
+    model = ORTSGDRegressor(batch_size=12, penalty="l1", alpha=0.05, random_state=0)
     model.fit(container(X), y)
     informative = np.abs(np.linalg.lstsq(X, y)[0]) > 0.05
     assert_array_equal(model.coef_ != 0, informative)
@@ -72,7 +72,9 @@ def test_l1_gives_true_zeros_in_batches(container):
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_loss_curve_ends_near_the_objective(container):
-    model = ORTSGDRegressor(penalty="elasticnet", alpha=0.3, random_state=0)
+    model = ORTSGDRegressor(
+        penalty="elasticnet", alpha=0.3, batch_size=12, random_state=0
+    )
     model.fit(container(X), y)
     coef = model.coef_
     penalty = 0.3 * (0.85 * coef @ coef / 2 + 0.15 * np.abs(coef).sum())
@@ -82,7 +84,7 @@ def test_loss_curve_ends_near_the_objective(container):
 
 
 @pytest.mark.parametrize("average", [False, True])
-@pytest.mark.parametrize("batch_size", [1, "auto"])
+@pytest.mark.parametrize("batch_size", ["auto", 8])
 @pytest.mark.parametrize(
     "cls, target", [(ORTSGDRegressor, y), (ORTSGDClassifier, y > 0)], ids=["r", "c"]
 )
@@ -127,7 +129,7 @@ def test_initial_weights_are_checked_and_left_alone(cls, target):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("batch_size", [1, "auto"])
+@pytest.mark.parametrize("batch_size", ["auto", 8])
 def test_overflow_raises_and_keeps_the_model(batch_size, dtype):
     model = ORTSGDRegressor(batch_size=batch_size, max_iter=2).fit(X.astype(dtype), y)
     coef = model.coef_.copy()
@@ -197,10 +199,15 @@ def test_sparse_results_do_not_depend_on_threads():
     assert_allclose(one, two, rtol=1e-10)
 
 
-@pytest.mark.parametrize("container", [np.asfortranarray, sp.csr_array])
-def test_a_fit_does_not_copy_X(container):
+@pytest.mark.parametrize("kind", ["row-major", "column-major memory map", "sparse"])
+def test_a_fit_does_not_copy_X(kind, tmp_path):
     generator = np.random.default_rng(0)
-    features = container(generator.standard_normal((100_000, 80), np.float32))
+    features = generator.standard_normal((100_000, 80), np.float32)
+    if kind == "sparse":
+        features = sp.csr_array(features)
+    elif kind != "row-major":
+        np.save(tmp_path / "X.npy", np.asfortranarray(features))
+        features = np.load(tmp_path / "X.npy", mmap_mode="r")
     target = generator.normal(size=100_000)
     model = ORTSGDRegressor(max_iter=1, tol=None, eta0=1e-3, dtype="float64")
     model.fit(features[:100], target[:100])

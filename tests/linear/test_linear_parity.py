@@ -1,4 +1,4 @@
-"""With one row a step and no shuffling, skort's SGD is scikit-learn's."""
+"""skort's SGD is scikit-learn's, on both engines."""
 
 from itertools import product
 
@@ -11,7 +11,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from skort import ORTSGDClassifier, ORTSGDRegressor
 
-pytestmark = pytest.mark.filterwarnings("ignore:Maximum number of iteration")
+pytestmark = pytest.mark.usefixtures("engine")
 
 REGRESSION_LOSSES = [
     "squared_error",
@@ -38,10 +38,10 @@ def make_data(n_classes, sparse=False):
 
 
 def make_pair(n_classes, **params):
-    params = {"alpha": 0.02, "max_iter": 25, "tol": 0.01, "shuffle": False} | params
+    params = {"alpha": 0.02, "max_iter": 25, "tol": 0.01, "random_state": 0} | params
     if n_classes:
-        return ORTSGDClassifier(batch_size=1, **params), SGDClassifier(**params)
-    return ORTSGDRegressor(batch_size=1, **params), SGDRegressor(**params)
+        return ORTSGDClassifier(**params), SGDClassifier(**params)
+    return ORTSGDRegressor(**params), SGDRegressor(**params)
 
 
 def assert_same(ours, theirs):

@@ -19,6 +19,7 @@ from sklearn.frozen import FrozenEstimator
 
 import skort
 from skort import ops
+from skort._estimators.persistence import FORMAT
 
 _rng = np.random.default_rng(0)
 X = pd.DataFrame(_rng.normal(size=(60, 6)), columns=list("abcdef"))
@@ -190,8 +191,8 @@ def test_edits_to_an_unpickled_model_take_effect():
 def test_newer_format_is_refused(name):
     data = pickle.dumps(fitted(name)[0])
     stamp = b"_skort_format\x94K"  # followed by the number, as one byte
-    newer = data.replace(stamp + b"\x01", stamp + b"\x02")
-    with pytest.raises(ValueError, match=r"format 2 by a newer skort.*Upgrade skort"):
+    newer = data.replace(stamp + bytes([FORMAT]), stamp + b"\x63")
+    with pytest.raises(ValueError, match=r"format 99 by a newer skort.*Upgrade skort"):
         pickle.loads(newer)
 
 

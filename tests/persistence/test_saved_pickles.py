@@ -9,18 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
-from sklearn.base import BaseEstimator, is_classifier
-
-import skort
-from skort._estimators.persistence import FORMAT
+from sklearn.base import is_classifier
 
 FOLDER = Path(__file__).parents[1] / "data" / "pickles"
-ESTIMATORS = [
-    name
-    for name, value in vars(skort).items()
-    if isinstance(value, type) and issubclass(value, BaseEstimator)
-]
-SAVED = [f"format_{k}/{name}" for k in range(1, FORMAT + 1) for name in ESTIMATORS]
+SAVED = sorted(f"{x.parent.name}/{x.stem}" for x in FOLDER.glob("*/*.pickle"))
 
 SCRIPT = """
 import pickle, sys
@@ -75,3 +67,11 @@ def test_clone_fits_the_same_model_again(name):
         new = clone(model).fit(saved["X"], saved["y"])
         method = new.predict_proba if is_classifier(new) else new.predict
         assert_allclose(method(saved["X"]), saved["numbers"], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", [name for name in SAVED if "format_1" in name])
+def test_format_1_gains_the_engine(name):
+    model = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    assert (vars(model)["engine"], model.engine_) == ("auto", "standard")
+    with np.load(FOLDER / f"{name}.npz") as saved:
+        assert model.partial_fit(saved["X"], saved["y"]).engine_ == "fused"

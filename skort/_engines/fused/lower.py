@@ -22,6 +22,8 @@ from skort._graph.walk import nodes_of
 
 #: The name of the one input that holds all the hyperparameters.
 HYPERPARAMETERS = "hyperparameters"
+#: The scopes that a step names its nodes by. A model's own nodes have other names.
+_PARTS = ("data", "loss", "reported_loss", "gradient", "penalty", "update")
 
 
 class Lowered(NamedTuple):
@@ -85,7 +87,8 @@ def _lower_nodes(v: Values, results: list[Tensor], part: str | None = None) -> N
     for node in nodes_of(results):
         if node.outputs[0] in v.known:
             continue
-        v.part = part or (node.name.partition("/")[0] if "/" in node.name else "step")
+        first = node.name.partition("/")[0]
+        v.part = part or (first if first in _PARTS else "forward")
         try:
             v.known.update(zip(node.outputs, _lower_node(v, node)))
         except UnsupportedError as error:

@@ -58,7 +58,9 @@ def follows_in_job(first: Kernel, second: Kernel, reader: Kernel, x: Value) -> b
     if rows != rows_of(second):
         return False
     last = reader.last
-    read_whole = last.inputs if last.op in ("product", "transpose", "sparse_product") else ()
+    read_whole = (
+        last.inputs if last.op in ("product", "transpose", "sparse_product") else ()
+    )
     if last.op == "product" and not last.option:
         read_whole = read_whole[1:]
     return rows is None or (x.size[0] == rows and x is x.root and x not in read_whole)

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skort import ops
+from skort._engines.standard import rewrites
+from skort._engines.standard.loop import loop
 from skort._graph.serialize import to_model
-from skort._graph.shapes import size_of, take
+from skort._graph.shapes import size_of
 from skort._graph.tensor import ROWS, op, placeholder
 from skort._graph.walk import nodes_of, transform
 from skort._runtime.session import Session
-from skort._training import rewrites
-from skort._training.loop import loop
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 N_ROWS = 7
@@ -95,30 +95,13 @@ def test_sigmoid_by_exp():
         assert ("Sigmoid" in left) == is_kept
 
 
-def test_merge_reshapes():
-    (x,) = inputs = inputs_of(np.float32, (1, 6))
-    flat = op("Squeeze", x, [0])
-    rewrite = rewrites.merge_reshapes
-    assert rewritten(rewrite, inputs, op("Reshape", flat, [2, 3])) == ["Reshape"]
-    assert rewritten(rewrite, inputs, -op("Reshape", flat, [1, 6])) == ["Neg"]
-
-
 @DTYPES
 def test_product_and_bias_in_one_node(dtype):
-    shapes = (ROWS, 3), (3, 2), (1, 2), (4, 1, 2)
-    x, weight, row, other = inputs = inputs_of(dtype, *shapes)
+    shapes = (ROWS, 3), (3, 2), (2,), (4, 1, 2)
+    x, weight, bias, other = inputs = inputs_of(dtype, *shapes)
     rewrite = rewrites.product_and_bias_in_one_node
-    assert rewritten(rewrite, inputs, x @ weight + op("Reshape", row, [2])) == ["Gemm"]
+    assert rewritten(rewrite, inputs, x @ weight + bias) == ["Gemm"]
     assert rewritten(rewrite, inputs, x @ weight + other) == ["MatMul", "Add"]
-
-
-def test_scale_and_add_in_one_node():
-    number, a, b, matrix = inputs = inputs_of(np.float32, (), (1, 9), (1, 9), (2, 9))
-    rewrite = rewrites.scale_and_add_in_one_node
-    for formula in (number * a + b, b + a * number):
-        assert rewritten(rewrite, inputs, formula) == ["Reshape", "Gemm"]
-    for formula in (a * b + b, number * a + matrix, number * a + number):
-        assert rewritten(rewrite, inputs, formula) == ["Mul", "Add"]
 
 
 @DTYPES
@@ -131,27 +114,11 @@ def test_match_ranks(dtype):
     assert rewritten(rewrites.match_ranks, inputs, number - matrix) == ["Sub"]
 
 
-def test_a_step_pays_only_for_what_depends_on_the_state():
-    rates, total = inputs = inputs_of(np.float32, (5,), (1, 4))
-    scale = placeholder("scale", np.float32, ())
-
-    def body(i, state):
-        rate = ops.sqrt(take(rates, i)) * ops.exp(scale) + 1
-        return {"total": rate * state["total"] + state["total"]}, [state["total"]]
-
-    n_steps = size_of(rates, 0)
-    state, (history,) = loop(body, {"total": total}, n_steps, n_steps)
-    step = state["total"].node.attrs["body"]
-    assert [node.op_type for node in nodes_of(step.outputs)] == ["Gather", "Gemm"]
-
-    values = (
-        np.arange(5, dtype=np.float32),
-        np.ones((1, 4), np.float32),
-        np.float32(0.5),
-    )
-    factors = np.cumprod(np.sqrt(values[0]) * np.exp(0.5) + 2)
-    arrays = [np.asarray(value) for value in values]
-    assert_allclose(run([*inputs, scale], state["total"], *arrays), factors[-1], 1e-6)
-    assert_allclose(
-        run([*inputs, scale], history, *arrays)[1:, 0, 0], factors[:-1], 1e-6
-    )
+def test_what_is_the_same_in_every_step_leaves_the_loop():
+    scale, total = inputs = inputs_of(np.float32, (), (1, 4))
+    iteration = placeholder("iteration", np.int64, ())
+    (last,) = loop(iteration, size_of(total, 1), [total], [ops.exp(scale) * total])
+    step = last.node.attrs["body"]
+    assert [node.op_type for node in nodes_of(step.outputs)] == ["Mul"]
+    arrays = np.array(0.5, np.float32), np.ones((1, 4), np.float32)
+    assert_allclose(run(inputs, last, *arrays), np.exp(2), 1e-6)
