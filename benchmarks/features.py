@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from sklearn.callback import FitCallback
 
 from benchmarks.measure import Figure, alternate, duration, ratio
 from benchmarks.workloads import WORKLOADS, Workload, regression
@@ -40,7 +41,7 @@ def options() -> Iterator[Figure]:
     yield _long_fit()
 
 
-class _EpochClock:
+class _EpochClock(FitCallback):
     """A scikit-learn callback that notes when each epoch ends."""
 
     def __init__(self) -> None:

@@ -1,3 +1,4 @@
+import importlib
 import os
 
 import numpy as np
@@ -6,6 +7,9 @@ import pytest
 # Before anything imports onnxruntime, in this process or in its children.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+
+# Tests import skl2onnx, which can't load by itself beside scikit-learn 1.10.
+importlib.import_module("skort._models.skl2onnx_import")
 
 # `random_state=None` draws from numpy's global generator, as many of scikit-learn's own
 # tests do. It is seeded for the modules' data, for fixtures and for each test, so that

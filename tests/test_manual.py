@@ -4,14 +4,16 @@ import re
 import subprocess
 import sys
 import types
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+HAS_CALLBACKS = find_spec("sklearn.callback") is not None  # from scikit-learn 1.9
 PAGES = {
-    page.name: "\n".join(blocks)
+    page.name: "\n".join(x for x in blocks if HAS_CALLBACKS or "callback" not in x)
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if (blocks := BLOCK.findall(page.read_text()))
 }

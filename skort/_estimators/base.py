@@ -20,7 +20,6 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
@@ -28,6 +27,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from skort._engines.choice import Compute
 from skort._engines.tables import cast
 from skort._estimators import persistence
+from skort._estimators.callbacks import CallbackSupportMixin
 from skort._estimators.inputs import FLOAT32, FLOAT64, check_X_y, float_type
 from skort._estimators.tasks import Task
 from skort._fitting.call import FitCall

@@ -5,12 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from sklearn.callback import with_callbacks
+from sklearn import get_config
+from sklearn.utils.metadata_routing import process_routing
 
 from skort._fitting.call import FitCall, Monitor, State
 
 if TYPE_CHECKING:
-    from skort._estimators.base import BaseORTEstimator
+    from skort._estimators.base import BaseORTEstimator, Validation
+
+try:
+    from sklearn.callback import CallbackSupportMixin
+except ModuleNotFoundError:
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """scikit-learn 1.8 has no callbacks."""
+
+
+_HOOKS = "on_fit_task_begin", "on_fit_task_end"
+_METADATA = "sample_weight", "X_val", "y_val", "sample_weight_val"
 
 
 def run_fit(
@@ -20,25 +32,28 @@ def run_fit(
     data: tuple[Any, Any, Any],
     fit: Callable[[Monitor[State]], State],
     attributes: Callable[[State], dict[str, Any]],
+    validation: Validation = (None, None, None),
 ) -> None:
     """Run `fit` and publish its state. With callbacks, do so after every epoch."""
     if not call.is_watched:
         return estimator._publish(draft, attributes(fit(Monitor())))
+    from sklearn.callback import with_callbacks
+
+    watched_fit = with_callbacks(_watched_fit)
     before = vars(estimator)
     estimator.__dict__ = before.copy()
     try:
-        _watched_fit(estimator, draft, call, data, fit, attributes)
+        watched_fit(estimator, draft, call, (*data, *validation), fit, attributes)
     except BaseException:
         estimator.__dict__ = before
         raise
 
 
-@with_callbacks
 def _watched_fit(
     estimator: BaseORTEstimator,
     draft: BaseORTEstimator,
     call: FitCall,
-    data: tuple[Any, Any, Any],
+    data: tuple[Any, ...],
     fit: Callable[[Monitor[State]], State],
     attributes: Callable[[State], dict[str, Any]],
 ) -> None:
@@ -49,32 +64,51 @@ def _watched_fit(
 
     not_fitted = {"_callback_fit_ctx", "_skl_callbacks_to_teardown"}
     not_fitted.update(estimator._get_param_names())
+    method = "partial_fit" if call.incremental else "fit"
+    begin, end = _hook_arguments(estimator, method, *data)
     context = estimator._init_callback_context(
-        task_name="partial_fit" if call.incremental else "fit",
+        task_name=method,
         max_subtasks=1 if call.incremental else int(estimator.max_iter),
     )
-    X, y, weight = data
-    metadata = None if weight is None else {"sample_weight": weight}
-    arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
-    context.call_on_fit_task_begin(**arguments)
-    publish(fit(_CallbackMonitor(context, arguments, publish)))
-    context.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+    context.call_on_fit_task_begin(**begin)
+    publish(fit(_CallbackMonitor(context, begin, end, publish)))
+    context.call_on_fit_task_end(**end, reconstruction_attributes={})
+
+
+def _hook_arguments(
+    estimator: BaseORTEstimator, method: str, X: Any, y: Any, *others: Any
+) -> list[dict[str, Any]]:
+    """Return the arguments for each of `_HOOKS`. `others` are as in `_METADATA`."""
+    given = {name: x for name, x in zip(_METADATA, others) if x is not None}
+    can_route = hasattr(estimator, "_add_callback_routing")  # from scikit-learn 1.10
+    if can_route and get_config()["enable_metadata_routing"]:
+        metadata = process_routing(estimator, method, **given).callback
+    else:
+        weights = {name: x for name, x in given.items() if name == "sample_weight"}
+        metadata = dict.fromkeys(_HOOKS, weights or None)
+    arguments = {"estimator": estimator, "X": X, "y": y}
+    return [arguments | {"metadata": metadata[hook]} for hook in _HOOKS]
 
 
 class _CallbackMonitor(Monitor[State]):
     def __init__(
-        self, context: Any, arguments: dict[str, Any], publish: Callable[[State], None]
+        self,
+        context: Any,
+        begin: dict[str, Any],
+        end: dict[str, Any],
+        publish: Callable[[State], None],
     ) -> None:
-        self._fit, self._publish = context, publish
-        self._arguments = arguments | {"reconstruction_attributes": {}}
+        self._fit, self._begin, self._end, self._publish = context, begin, end, publish
         self._epoch: Any = None
 
     def begin_epoch(self, state: Callable[[], State]) -> None:
         if self._epoch is None:
             self._publish(state())
         self._epoch = self._fit.subcontext(task_name="epoch")
-        self._epoch.call_on_fit_task_begin(**self._arguments)
+        self._epoch.call_on_fit_task_begin(**self._begin, reconstruction_attributes={})
 
     def end_epoch(self, state: Callable[[], State]) -> bool:
         self._publish(state())
-        return self._epoch.call_on_fit_task_end(**self._arguments)
+        return self._epoch.call_on_fit_task_end(
+            **self._end, reconstruction_attributes={}
+        )

@@ -132,7 +132,8 @@ class BaseNeuralEstimator(BaseORTEstimator):
             settings = draft._settings(network, task, call)
             solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
             fit = partial(solve, settings, state, task.for_network(call))
-            run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
+            attributes = partial(draft._attributes, call)
+            run_fit(self, draft, call, data, fit, attributes, validation)
         return self
 
     def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:

@@ -134,7 +134,8 @@ class BaseSGD(BaseORTEstimator):
             )
             network, state = draft._first_state(call, *given)
             fit = partial(fit_linear, draft._settings(network, task, call), state, call)
-            run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
+            attributes = partial(draft._attributes, call)
+            run_fit(self, draft, call, data, fit, attributes, validation)
         return self
 
     def _first_state(

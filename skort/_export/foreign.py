@@ -106,8 +106,7 @@ def _call(step: Step, estimator: Any, table: Table) -> tuple[Tensor, ...]:
 
 
 def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
-    import skl2onnx
-    from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
+    from skort._models.skl2onnx_import import exceptions, skl2onnx
 
     try:
         model = skl2onnx.to_onnx(
@@ -115,7 +114,7 @@ def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
             initial_types=[("X", variable_type(x))],
             target_opset=dict(_TARGET_OPSETS),
         )
-    except (MissingConverter, MissingShapeCalculator) as error:
+    except (exceptions.MissingConverter, exceptions.MissingShapeCalculator) as error:
         raise UnsupportedStep(
             f"skl2onnx has no converter for it, or for a part of it. {_REMEDY}"
         ) from error

@@ -24,9 +24,9 @@ def apply_estimator(estimator: BaseORTEstimator, X: Tensor) -> dict[str, Tensor]
 
 def variable_type(x: Tensor) -> Any:
     """Return skl2onnx's description of a tensor's type and shape."""
-    from skl2onnx.common.data_types import guess_data_type
+    from skort._models.skl2onnx_import import data_types
 
-    result = guess_data_type(np.empty(0, x.dtype))[0][1]
+    result = data_types.guess_data_type(np.empty(0, x.dtype))[0][1]
     result.shape = [size if isinstance(size, int) else None for size in x.shape]
     return result
 

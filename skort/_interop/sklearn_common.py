@@ -21,7 +21,8 @@ def copy_attributes(source: Any, target: Any, names: Iterable[str]) -> None:
 
 def copy_metadata_requests(source: Any, target: Any) -> None:
     """Repeat on `target` the calls of `set_fit_request` and its like on `source`."""
-    ours, theirs = source.get_metadata_routing(), target.get_metadata_routing()
+    # From scikit-learn 1.10, `get_metadata_routing` gives a router to the callbacks.
+    ours, theirs = source._get_metadata_request(), target._get_metadata_request()
     for method in ("fit", "partial_fit", "score"):
         accepted = getattr(theirs, method).requests
         requests = {

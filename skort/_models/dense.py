@@ -119,8 +119,7 @@ def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
 
 def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
     """Return the model's layers, without the head, with its weights as inputs."""
-    import skl2onnx
-    from skl2onnx.common import _registration, data_types
+    from skort._models.skl2onnx_import import data_types, registration, skl2onnx
 
     # skl2onnx knows a model by the class that scikit-learn's module had when skl2onnx
     # was imported, which a program may have replaced with skort's.
@@ -129,11 +128,9 @@ def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
         initial_types=data_types.guess_data_type(np.zeros((1, 1), dtype)),
         target_opset=OPSET,
         black_op={"LinearRegressor"},
-        custom_conversion_functions={
-            type(model): _registration.get_converter(operator)
-        },
+        custom_conversion_functions={type(model): registration.get_converter(operator)},
         custom_shape_calculators={
-            type(model): _registration.get_shape_calculator(operator)
+            type(model): registration.get_shape_calculator(operator)
         },
     )
     # skl2onnx's head is a Reshape that runs all outputs together in one column.

@@ -230,7 +230,7 @@ def thread_limits():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Stochastic Optimizer|lbfgs failed")
     warnings.filterwarnings("ignore", category=DeprecationWarning)  # of fork
-    import skl2onnx  # noqa: F401  (once, and not in each fork)
+    import skort._models.skl2onnx_import
 
     gc.freeze()
     print(

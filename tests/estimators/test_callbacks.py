@@ -17,8 +17,12 @@ from every_estimator import (
     weights,
 )
 from numpy.testing import assert_allclose
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn import config_context
 from sklearn.model_selection import GridSearchCV
+
+callback = pytest.importorskip("sklearn.callback", reason="new in scikit-learn 1.9")
+#: scikit-learn 1.10 renamed much, and routes metadata to callbacks.
+ROUTES = hasattr(callback, "AutoPropagatedCallbackMixin")
 
 every_solver = pytest.mark.parametrize(
     ("name", "params"),
@@ -27,7 +31,7 @@ every_solver = pytest.mark.parametrize(
 )
 
 
-class Recorder:
+class Recorder(callback.FitCallback):
     """Notes every hook. After `epochs` epochs it stops the fit, or raises `error`."""
 
     def __init__(self, epochs=None, error=None):
@@ -126,9 +130,12 @@ def test_scoring_monitor(name):
     X, y = data(name)
     weight = np.linspace(0.5, 2, len(y))
     scoring = "r2" if name in REGRESSORS else "accuracy"
-    monitor = ScoringMonitor(scoring=scoring)
+    monitor = callback.ScoringMonitor(
+        **{"scoring_train" if ROUTES else "scoring": scoring}
+    )
     make(name).set_callbacks(monitor).fit(X, y, sample_weight=weight)
-    logged = [row[scoring] for row in monitor.get_logs().data]
+    log = monitor.get_logs()
+    logged = [row[scoring] for row in (log.train_scores if ROUTES else log.data)]
     expected = [
         make(name, max_iter=epochs).fit(X, y, sample_weight=weight).score(X, y, weight)
         for epochs in (3, 1, 2, 3)
@@ -136,9 +143,24 @@ def test_scoring_monitor(name):
     assert_allclose(logged, expected)
 
 
+@pytest.mark.skipif(not ROUTES, reason="new in scikit-learn 1.10")
+@every
+def test_scoring_monitor_is_routed_the_validation_set(name):
+    X, y = data(name)
+    held_out = {"X_val": X[::2], "y_val": y[::2]}
+    scoring = "r2" if name in REGRESSORS else "accuracy"
+    with config_context(enable_metadata_routing=True):
+        monitor = callback.ScoringMonitor(scoring_val=scoring)
+        monitor.set_on_fit_task_end_request(X_val=True, y_val=True)
+        model = make(name, early_stopping=True).set_callbacks(monitor)
+        model.fit(X, y, sample_weight=np.linspace(0.5, 2, len(y)), **held_out)
+    whole_fit = monitor.get_logs().val_scores[0]
+    assert_allclose(whole_fit[scoring], model.score(*held_out.values()))
+
+
 @every
 def test_progress_bar(name, capsys):
-    model = make(name).set_callbacks(ProgressBar()).fit(*data(name))
+    model = make(name).set_callbacks(callback.ProgressBar()).fit(*data(name))
     printed = capsys.readouterr().out
     assert f"{name} - fit" in printed
     assert "100%" in printed
@@ -147,7 +169,9 @@ def test_progress_bar(name, capsys):
 
 @every
 def test_a_search_hands_its_callbacks_down(name):
-    class Propagated(Recorder):
+    mixins = [callback.AutoPropagatedCallbackMixin] if ROUTES else []
+
+    class Propagated(Recorder, *mixins):
         max_propagation_depth = None
 
     recorder = Propagated()

@@ -245,7 +245,7 @@ def test_metadata_requests_are_kept_both_ways(name):
         model.set_score_request(sample_weight=False)
     ours = skort.from_sklearn(model).fit(X, y)
     for converted in (ours, ours.to_sklearn()):
-        routing = converted.get_metadata_routing()
+        routing = converted._get_metadata_request()
         assert routing.fit.requests["sample_weight"] == "w"
         assert routing.score.requests["sample_weight"] is False
 

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from skl2onnx import to_onnx
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -184,14 +183,6 @@ def test_classifier_streams():
     for _ in range(40):
         est.partial_fit(X, LABELS)
     assert est.score(X, LABELS) > 0.9
-
-
-def test_callbacks_see_each_epoch():
-    monitor = ScoringMonitor(scoring="r2")
-    est = regressor().set_callbacks(monitor).fit(X, y)
-    scores = monitor.get_logs().data_as_pandas["r2"].dropna()
-    assert scores.nunique() == 3
-    assert scores.max() == pytest.approx(est.score(X, y))
 
 
 def test_grid_search():
