@@ -36,6 +36,14 @@ for hidden in [(100,), (64, 32), (64, 32)]:
     times.append(time.perf_counter())
 print(json.dumps(np.diff(times).tolist()))
 """
+_SCRIPT = """
+import warnings
+from benchmarks.workloads import WORKLOADS
+from {module} import {estimator} as Estimator
+warnings.simplefilter("ignore")
+X, y, _, _ = WORKLOADS["default"].data("float32")
+Estimator(**WORKLOADS["default"].settings).fit(X, y)
+"""
 
 
 def search() -> Iterator[Figure]:
@@ -105,7 +113,17 @@ def other_calls() -> Iterator[Figure]:
 
 
 def startup() -> Iterator[Figure]:
-    """What a new process pays, once scikit-learn is imported."""
+    """What a new process pays: in a whole script, and once scikit-learn is imported."""
+    scripts = (
+        _SCRIPT.format(module="sklearn.neural_network", estimator="MLPRegressor"),
+        _SCRIPT.format(module="skort", estimator="ORTMLPRegressor"),
+    )
+    theirs, ours = alternate(
+        *(partial(subprocess.check_call, [sys.executable, "-c", x]) for x in scripts)
+    )
+    name = "a script that imports, fits *default* in float32, and exits"
+    yield Figure(name, ratio(theirs, ours), f"{duration(theirs)} to {duration(ours)}")
+
     command = [sys.executable, "-c", _FIRST_CALLS]
     runs = [json.loads(subprocess.check_output(command)) for _ in range(5)]
     steps = {

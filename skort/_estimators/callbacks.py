@@ -70,9 +70,10 @@ def _watched_fit(
         task_name=method,
         max_subtasks=1 if call.incremental else int(estimator.max_iter),
     )
-    context.call_on_fit_task_begin(**begin)
+    # There is no fitted model yet.
+    context.call_on_fit_task_begin(**begin | {"reconstruction_attributes": None})
     publish(fit(_CallbackMonitor(context, begin, end, publish)))
-    context.call_on_fit_task_end(**end, reconstruction_attributes={})
+    context.call_on_fit_task_end(**end)
 
 
 def _hook_arguments(
@@ -87,6 +88,7 @@ def _hook_arguments(
         weights = {name: x for name, x in given.items() if name == "sample_weight"}
         metadata = dict.fromkeys(_HOOKS, weights or None)
     arguments = {"estimator": estimator, "X": X, "y": y}
+    arguments["reconstruction_attributes"] = {}  # each epoch's model is published
     return [arguments | {"metadata": metadata[hook]} for hook in _HOOKS]
 
 
@@ -105,10 +107,8 @@ class _CallbackMonitor(Monitor[State]):
         if self._epoch is None:
             self._publish(state())
         self._epoch = self._fit.subcontext(task_name="epoch")
-        self._epoch.call_on_fit_task_begin(**self._begin, reconstruction_attributes={})
+        self._epoch.call_on_fit_task_begin(**self._begin)
 
     def end_epoch(self, state: Callable[[], State]) -> bool:
         self._publish(state())
-        return self._epoch.call_on_fit_task_end(
-            **self._end, reconstruction_attributes={}
-        )
+        return self._epoch.call_on_fit_task_end(**self._end)

@@ -12,6 +12,10 @@ from skort._runtime.library import ort
 
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
+# CUDA's codes 35, 100 and 101 mean too old a driver, no GPU, and none of that number.
+_NO_GPU = re.compile(
+    r"CUDA failure (35|100|101):|Invalid device ID|CUDA wasn't able to be loaded"
+)
 
 
 class Device(NamedTuple):
@@ -30,11 +34,18 @@ class Device(NamedTuple):
         """What a session is asked for. The CPU does a GPU's shape arithmetic."""
         if self.kind == "cpu":
             return [_CPU]
-        return [(_CUDA, {"device_id": self.number}), _CPU]
+        # TF32 would round the factors of float32 products to 10 bits.
+        return [(_CUDA, {"device_id": self.number, "use_tf32": 0}), _CPU]
 
     def require(self) -> None:
         if self.provider not in ort.get_available_providers():
             raise DeviceUnavailableError(self)
+        if self != CPU:
+            _load_cuda_libraries()
+
+    def is_missing(self, error: Exception) -> bool:
+        """Return whether onnxruntime's error says that it can't reach this device."""
+        return self != CPU and _NO_GPU.search(str(error)) is not None
 
     def put(self, array: np.ndarray) -> Any:
         """Return an OrtValue on this device. On the CPU it shares the memory."""
@@ -45,6 +56,13 @@ class Device(NamedTuple):
 
 
 CPU = Device()
+
+
+@cache
+def _load_cuda_libraries() -> None:
+    """Load the CUDA and cuDNN that pip installs, where the system would not look."""
+    if hasattr(ort, "preload_dlls"):  # from onnxruntime 1.21
+        ort.preload_dlls()
 
 
 def to_numpy(value: Any) -> np.ndarray:
@@ -61,7 +79,7 @@ class DeviceUnavailableError(RuntimeError):
             f"device='{self.args[0]}' needs onnxruntime's {_CUDA} and that GPU, but "
             "the provider is missing or cannot start (this build has "
             f"{', '.join(ort.get_available_providers())}). Replace onnxruntime with "
-            "onnxruntime-gpu, or use device='cpu'."
+            "onnxruntime-gpu[cuda,cudnn], or use device='cpu'."
         )
 
 

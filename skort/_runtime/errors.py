@@ -11,7 +11,7 @@ _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)")
 _NO_OPERATOR = re.compile(r"No Op registered for (\w+)|(\S+?)\(-?\d+\) is not a regis")
 _NODE = re.compile(r"while running (\w+) node\. Name:'([^']*)' Status Message: ")
 _NO_LOCALE = re.compile(r"Failed to construct locale with name:([^:]+)")
-_NO_MEMORY = re.compile(r"Failed to allocate memory|bad.alloc")
+_NO_MEMORY = re.compile(r"Failed to allocate memory|bad.alloc|CUDA failure 2:")
 # Status codes, C++ source locations and signatures, and failed C++ conditions.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Error in execution: "

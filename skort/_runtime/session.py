@@ -114,7 +114,7 @@ class Session:
         try:
             session = _create(self._model, options, self.device.providers)
         except Exception as error:
-            if self.device != CPU and "CUDA" in str(error):
+            if self.device.is_missing(error):
                 raise DeviceUnavailableError(self.device) from None
             raise explain(error) from None
         session.disable_fallback()
