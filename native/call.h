@@ -23,6 +23,7 @@ struct Call {
   const Plan* plan;
   const Buffer* buffers;
   const Operation* operations;
+  const Arithmetic* arithmetic;
   const Tensor *inputs, *outputs;
   Sparse sparse;
   const Int* order;  // The number of the row at each position; null if they are equal.
@@ -41,13 +42,6 @@ struct Call {
     if (0 <= begin && begin <= end && end <= sparse.n_entries) return {begin, end};
     error = "The sparse matrix is malformed: its indptr is out of range or decreases.";
     return {0, 0};
-  }
-
-  Int column_of(Int entry) {
-    const Int column = sparse.columns[entry];
-    if (std::uint64_t(column) < std::uint64_t(sparse.n_columns)) return column;
-    error = "The sparse matrix is malformed: a column index is out of range.";
-    return 0;
   }
 };
 

@@ -1,6 +1,7 @@
 // Reading a plan, and checking that no instruction can leave its matrices.
 #include "plan.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -19,6 +20,8 @@ bool is_float(Type type) { return type == Type::f32 || type == Type::f64; }
 bool has_shape(const Buffer& x, Size rows, Int columns) {
   return x.rows == rows && x.columns == columns;
 }
+// A plan for batches of one row gives that as a fixed size.
+bool is_by_row(const Buffer& x) { return x.rows == kBatch || x.rows == kOne; }
 
 Int padded(Int columns, Type type) {
   if (columns == 1) return 1;
@@ -144,7 +147,8 @@ class Reader {
       case Instruction::fill:
       case Instruction::count: return require(has_shape(out, kOne, 1), "not a number");
       case Instruction::read: return check_read(in, out);
-      case Instruction::map: return read_operations(in, out);
+      case Instruction::map: return read_map(in, out);
+      case Instruction::formula: return read_formula(in);
       case Instruction::product: return check_product(in, out);
       case Instruction::transpose: return check_transpose(in, out);
       case Instruction::across:
@@ -157,9 +161,10 @@ class Reader {
   void check_read(const Instruction& in, const Buffer& out) const {
     require(0 <= in.p && in.p < Int(plan_.inputs.size()), "no such input");
     const Input& input = plan_.inputs[in.p];
+    require(is_float(input.type) || input.type == Type::u16, "an input's type");
     const bool by_row = input.kind == Input::indexed || input.kind == Input::sequential;
     require(by_row ? in_step_ && out.columns == input.size &&
-                         (out.rows == kBatch || out.rows == kOne)
+                         is_by_row(out)
                    : input.kind == Input::whole &&
                          out.rows.fixed * out.columns == input.size,
             "an input's shape");
@@ -170,7 +175,7 @@ class Reader {
     const Output& output = plan_.outputs[in.p];
     const Buffer& a = buffer(in.a);
     in.extent = a.rows;
-    require(output.by_row ? has_shape(a, kBatch, output.size)
+    require(output.by_row ? in_step_ && is_by_row(a) && a.columns == output.size
                           : a.rows.fixed * a.columns == output.size,
             "an output's shape");
   }
@@ -193,7 +198,7 @@ class Reader {
   void check_reduction(Instruction& in, const Buffer& out) const {
     const Buffer& a = buffer(in.a);
     const bool across = in.code == Instruction::across;
-    require(a.type == out.type && (across ? has_shape(out, a.rows, 1) && a.columns > 1
+    require((a.type == out.type || is_number(in.out)) && (across ? has_shape(out, a.rows, 1) && a.columns > 1
                                           : has_shape(out, kOne, a.columns)),
             "a reduction's shapes");
     if (in.b == kNone) return;
@@ -226,47 +231,59 @@ class Reader {
     const bool by_row = is_product || in.code == Instruction::sparse_add;
     in.extent = other.rows;
     require(a.type == X.type && has_shape(weights, fixed(X.size), other.columns) &&
-                (by_row ? other.rows == kBatch || other.rows == kOne
+                (by_row ? is_by_row(other)
                         : other.rows == kEntries),
             "a sparse instruction's shapes");
   }
 
-  void read_operations(Instruction& in, const Buffer& out) {
-    if (in.a != kNone) {
-      require(has_shape(buffer(in.a), kOne, 1) && buffer(in.a).type == Type::f64,
-              "a condition is not a number");
-    }
+  bool is_number(Int number, Type type = Type::f64) const {
+    return has_shape(buffer(number), kOne, 1) && buffer(number).type == type;
+  }
+
+  void read_map(Instruction& in, const Buffer& out) {
+    require(!has_shape(out, kOne, 1) && (in.a == kNone || is_number(in.a)),
+            "a map's shape or condition");
     in.p = Int(plan_.operations.size());
     for (Int n = in.r; n > 0; --n) {
-      const auto code = Operation::Code(within(0, Operation::n_codes - 1));
-      Operation op{code, Operation::temporary, within(-kTemporaries, n_buffers_), 0};
-      if (op.operand >= 0) check_operand(op, out);
+      Operation op{Op(within(0, Int(Op::join))), Operation::temporary, 0, nullptr,
+                   within(-kTemporaries, n_buffers_), next()};
+      const bool scales = op.code == Op::load_scaled || op.code == Op::add_scaled;
+      require(scales ? is_number(op.factor) : op.factor == kNone, "a factor");
+      if (op.operand >= 0) op.mode = mode_of(buffer(op.operand), out);
+      require(op.code != Op::store || op.operand < 0 || op.mode == Operation::full,
+              "a result's shape");
       in.flat &= op.mode != Operation::row && op.mode != Operation::column;
       plan_.operations.push_back(op);
     }
     in.q = Int(plan_.operations.size());
   }
 
-  void check_operand(Operation& op, const Buffer& out) const {
-    const Buffer& x = buffer(op.operand);
-    const bool stores = op.code == Operation::store;
-    if (has_shape(x, out.rows, out.columns)) {
-      op.mode = Operation::full;
-    } else if (has_shape(x, kOne, 1)) {
-      op.mode = Operation::scalar;
-    } else if (has_shape(x, kOne, out.columns)) {
-      op.mode = Operation::row;
-    } else {
-      require(has_shape(x, out.rows, 1), "an operand does not broadcast");
-      op.mode = Operation::column;
+  static Operation::Mode mode_of(const Buffer& x, const Buffer& out) {
+    const bool is_single = has_shape(x, kOne, 1);
+    require(x.type == (is_single ? Type::f64 : out.type), "an operand's type");
+    if (is_single) return Operation::scalar;
+    if (has_shape(x, out.rows, out.columns)) return Operation::full;
+    if (has_shape(x, kOne, out.columns)) return Operation::row;
+    require(has_shape(x, out.rows, 1), "an operand does not broadcast");
+    return Operation::column;
+  }
+
+  void read_formula(Instruction& in) {
+    in.splittable = false;
+    in.p = Int(plan_.arithmetic.size());
+    for (Int n = in.r; n > 0; --n) {
+      Arithmetic op{Op(within(0, Int(Op::end) - 1)), {}, {}};
+      require(op.code <= Op::load || op.code > Op::join, "an operation of maps");
+      for (int i = 0; i < 4; ++i) {
+        const Int x = op.operands[i] = within(-Int(words_.size()), n_buffers_);
+        const bool is_narrow = i < 2 && op.code == (i ? Op::widen : Op::narrow);
+        require(x < 0 || is_number(x, is_narrow ? Type::f32 : Type::f64),
+                "an operand is not a number");
+        plan_.n_numbers = std::max(plan_.n_numbers, -x);
+      }
+      plan_.arithmetic.push_back(op);
     }
-    require(!stores || op.mode == Operation::full, "a result's shape");
-    if (!has_shape(out, kOne, 1)) {
-      require(x.type == out.type, "an operand's type");
-    } else if (x.type == Type::f32) {  // single numbers are computed in float64
-      require(stores || op.code == Operation::load, "a number's type");
-      op.code = stores ? Operation::store_float : Operation::load_float;
-    }
+    plan_.arithmetic.push_back({Op::end, {}, {in.out, in.out, in.out, in.out}});
   }
 
   const std::vector<Int>& words_;

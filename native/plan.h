@@ -13,6 +13,8 @@ using Int = std::int64_t;
 constexpr Int kLine = 64;
 // A job is cut at multiples of this many rows, so that no vector straddles two tiles.
 constexpr Int kTileRows = 16;
+// A map takes this many vectors at a time, and may run on into the padding to do so.
+constexpr Int kBlock = 8;
 constexpr Int kTemporaries = 64;
 constexpr Int kNone = -1;
 
@@ -62,26 +64,39 @@ struct Output {
   Int size;
 };
 
-// One operation of an entrywise program, which has an accumulator. Comparisons give 0
-// or 1. An operation with `_reversed` has the accumulator on the right.
+// clang-format off
+enum class Op {
+  // Of both kinds of program. Comparisons give 0 or 1.
+  abs, sqrt, exp, log, tanh, erf, sin, floor, relu,
+  add, subtract, multiply, divide, maximum, minimum, power,
+  less, less_equal, greater, greater_equal, equal,
+  keep, drop,  // a, but zero where b is zero, or where it is not
+  load,
+  // Of maps. An operation with `_reversed` has the accumulator on the right.
+  store, subtract_reversed, divide_reversed, load_scaled, add_scaled,
+  join,  // the bits of either
+  // Of formulas.
+  multiply_add, multiply_subtract,  // c + a * b, c - a * b
+  select, clip, widen, narrow, end
+};
+// clang-format on
+
+// In a map: accumulator = op(accumulator, operand), where some scale the operand first.
+// A negative operand is a temporary. The addresses are those of one call.
 struct Operation {
-  // clang-format off
-  enum Code {
-    abs, sqrt, exp, log, tanh, erf, sin, floor, relu,
-    load, store, add, subtract, subtract_reversed, multiply, divide, divide_reversed,
-    maximum, minimum, power, less, less_equal, greater, greater_equal, equal,
-    keep, drop,  // zero where the operand is zero, or where it is not
-    join,        // the bits of either
-    n_codes,
-    load_float, store_float  // how a program of single numbers reaches float32
-  };
-  // clang-format on
-  // How the operand is broadcast. The last two give one number for a whole vector.
-  enum Mode { full, row, temporary, column, scalar, n_modes };
-  Code code;
+  enum Mode { full, row, temporary, column, scalar, n_modes };  // How it is broadcast.
+  Op code;
   Mode mode;
-  Int operand;
   std::uintptr_t address;
+  const double* factor_address;
+  Int operand, factor;
+};
+
+// In a formula, of single float64 numbers: out = op(a, b, c).
+struct Arithmetic {
+  Op code;
+  double* addresses[4];
+  Int operands[4];
 };
 
 struct Call;
@@ -98,7 +113,8 @@ struct Instruction {
     count,           // out = the number of the batch's rows
     read,            // out = input p, or the batch's rows of it
     write,           // output p, or the batch's rows of it = a
-    map,             // the operations p to q, in the shape of out, unless a is zero
+    map,             // the operations p to q, in out's shape, unless a is zero
+    formula,         // the arithmetic from p on
     product,         // out = a @ b, or with p a.T @ b
     transpose,       // out = a.T
     across,          // out = each row's sum of a, or of a * b; with p its maximum
@@ -136,9 +152,11 @@ struct Plan {
   std::vector<Output> outputs;
   std::vector<Buffer> buffers;
   std::vector<Operation> operations;
+  std::vector<Arithmetic> arithmetic;
   std::vector<Instruction> instructions;
   std::vector<Stage> before, step, after;
   Int sparse_input = kNone;
+  Int n_numbers = 0;  // The temporaries of formulas.
   bool uses_entries = false;
 };
 

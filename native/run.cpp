@@ -54,10 +54,13 @@ class Runner {
       : plan_(plan),
         request_(request),
         buffers_(plan.buffers),
-        operations_(plan.operations) {
+        operations_(plan.operations),
+        arithmetic_(plan.arithmetic),
+        numbers_(plan.n_numbers) {
     call_.plan = &plan;
     call_.buffers = buffers_.data();
     call_.operations = operations_.data();
+    call_.arithmetic = arithmetic_.data();
     call_.inputs = request.inputs.data();
     call_.outputs = request.outputs.data();
     call_.order = request.order;
@@ -69,6 +72,7 @@ class Runner {
                       std::min(X[0].size, X[1].size), plan.inputs[plan.sparse_input].size};
     }
     allocate();
+    bind_operands();
     // The time of an instruction is that on one thread.
     n_threads_ = request.times ? 1 : std::clamp<Int>(request.n_threads, 1, kMaxThreads);
     if (n_threads_ > 1) {
@@ -78,14 +82,18 @@ class Runner {
 
   void run() {
     run(plan_.before);
-    while (call_.position < call_.n_positions) {
-      const Int rows = call_.sizes[Size::batch] = rows_from(call_.position);
-      if (plan_.uses_entries) {
-        call_.sizes[Size::entries] = std::min(entries_from(call_.position), max_entries_);
-      }
-      run(plan_.step);
-      if (const char* error = call_.error) throw std::invalid_argument(error);
-      call_.position += rows;
+    const auto& step = plan_.step;
+    if (step.size() == 1 && step[0].size() == 1 && !step[0][0].tile && !request_.times) {
+      // A step of one row is so short that looking through stages and jobs would tell.
+      const Instruction* first = &plan_.instructions[step[0][0].instructions.begin];
+      const Instruction* end = plan_.instructions.data() + step[0][0].instructions.end;
+      for_steps([&] {
+        for (const Instruction* in = first; in != end; ++in) {
+          in->kernel(*in, call_, {0, call_.size(in->extent)});
+        }
+      });
+    } else {
+      for_steps([&] { run(step); });
     }
     run(plan_.after);
   }
@@ -95,6 +103,19 @@ class Runner {
     const Job* job;
     Range rows;
   };
+
+  template <class Step>
+  void for_steps(Step step) {
+    while (call_.position < call_.n_positions) {
+      const Int rows = call_.sizes[Size::batch] = rows_from(call_.position);
+      if (plan_.uses_entries) {
+        call_.sizes[Size::entries] = std::min(entries_from(call_.position), max_entries_);
+      }
+      step();
+      if (const char* error = call_.error) throw std::invalid_argument(error);
+      call_.position += rows;
+    }
+  }
 
   Int rows_from(Int position) const {
     return std::min(request_.batch_size, request_.n_positions - position);
@@ -109,6 +130,15 @@ class Runner {
     return total;
   }
 
+  // With room for a map's last block, be it of rows or of vectors.
+  Int bytes_of(const Buffer& x) const {
+    if (x.rows.fixed == 1 && x.columns == 1) return kLine;
+    const Int rows = x.rows.fixed == 1 ? 1 : divide_up(call_.size(x.rows), kBlock) * kBlock;
+    const Int row_bytes = x.stride * (x.type == Type::f32 ? 4 : 8);
+    if (rows > kMaxBytes / row_bytes) throw std::bad_alloc();
+    return (divide_up(rows * row_bytes, kLine) + kBlock - 1) * kLine;
+  }
+
   // Lays the slots end to end, each as large as its largest buffer is in this call.
   void allocate() {
     for (Int at = 0; plan_.uses_entries && at < call_.n_positions; at += rows_from(at)) {
@@ -119,10 +149,7 @@ class Runner {
     std::vector<Int> starts(buffers_.size() + 1);
     for (const Buffer& x : buffers_) {
       if (x.slot == kNone) continue;
-      const Int row_bytes = x.stride * (x.type == Type::f32 ? 4 : 8);
-      if (call_.size(x.rows) > kMaxBytes / row_bytes) throw std::bad_alloc();
-      const Int bytes = divide_up(call_.size(x.rows) * row_bytes, kLine) * kLine;
-      starts[x.slot + 1] = std::max(starts[x.slot + 1], bytes);
+      starts[x.slot + 1] = std::max(starts[x.slot + 1], bytes_of(x));
     }
     for (std::size_t i = 1; i < starts.size(); ++i) {
       if ((starts[i] += starts[i - 1]) > kMaxBytes) throw std::bad_alloc();
@@ -134,9 +161,19 @@ class Runner {
       x.data = x.slot == kNone ? static_cast<char*>(request_.inputs[x.input].data)
                                : base + starts[x.slot];
     }
+  }
+
+  void bind_operands() {
+    const auto number = [&](Int i) {
+      return i < 0 ? &numbers_[~i] : reinterpret_cast<double*>(buffers_[i].data);
+    };
     for (Operation& op : operations_) {
-      op.address = op.operand < 0 ? ~op.operand * 8 * kLine
+      op.address = op.operand < 0 ? ~op.operand * kBlock * kLine
                                   : std::uintptr_t(buffers_[op.operand].data);
+      if (op.factor != kNone) op.factor_address = number(op.factor);
+    }
+    for (Arithmetic& op : arithmetic_) {
+      std::transform(op.operands, op.operands + 4, op.addresses, number);
     }
   }
 
@@ -208,6 +245,8 @@ class Runner {
   const Request& request_;
   std::vector<Buffer> buffers_;
   std::vector<Operation> operations_;
+  std::vector<Arithmetic> arithmetic_;
+  std::vector<double> numbers_;
   std::unique_ptr<char, void (*)(void*)> arena_{nullptr, std::free};
   Call call_{};
   Int max_entries_ = 0, n_threads_ = 1;

@@ -1,8 +1,7 @@
 // The instruction `map`: a program of entrywise operations.
 //
-// Its accumulator is a block of up to 8 vectors that stays in registers for the whole
-// program, so an operation costs one dispatch for a block and touches memory only for
-// its operand.
+// Its accumulator is a block of vectors that stays in registers for the whole program,
+// so an operation costs one dispatch for a block and touches memory only for its operand.
 #pragma once
 
 #include "elementary.h"
@@ -18,48 +17,39 @@ struct Addressing {
 };
 
 // The operations that are too long to write out for each block.
-inline double long_operation(Operation::Code code, double x, double y) {
-  switch (code) {
-    case Operation::exp: return __builtin_exp(x);
-    case Operation::log: return __builtin_log(x);
-    case Operation::tanh: return __builtin_tanh(x);
-    case Operation::erf: return __builtin_erf(x);
-    case Operation::sin: return __builtin_sin(x);
-    case Operation::floor: return __builtin_floor(x);
-    default: return __builtin_pow(x, y);
-  }
-}
-
 template <class T>
-__attribute__((noinline)) void long_operation(Operation::Code code, Vector<T>* x,
-                                              const Vector<T>* y, int n) {
-  if (code == Operation::exp) {
+__attribute__((noinline)) void long_operation(Op code, Vector<T>* x, const Vector<T>* y,
+                                              int n) {
+  if (code == Op::exp) {
     for (int i = 0; i < n; ++i) x[i] = Elementary<T>::exp(x[i]);
-  } else if (code == Operation::log) {
+  } else if (code == Op::log) {
     for (int i = 0; i < n; ++i) x[i] = Elementary<T>::log(x[i]);
-  } else if (code == Operation::tanh) {
+  } else if (code == Op::tanh) {
     for (int i = 0; i < n; ++i) x[i] = Elementary<T>::tanh(x[i]);
   } else {
+    T* entries = reinterpret_cast<T*>(x);
     for (int i = 0; i < n * kLanes<T>; ++i) {
-      const int k = i / kLanes<T>, lane = i % kLanes<T>;
-      const T second = code == Operation::power ? y[k][lane] : 0;
-      x[k][lane] = T(long_operation(code, x[k][lane], second));
+      const double a = entries[i];
+      entries[i] = T(code == Op::erf     ? __builtin_erf(a)
+                     : code == Op::sin   ? __builtin_sin(a)
+                     : code == Op::floor ? __builtin_floor(a)
+                                         : __builtin_pow(a, reinterpret_cast<const T*>(y)[i]));
     }
   }
 }
 
-// Runs a program on N values of type V: vectors of T, or one double.
-template <class T, class V, int N>
+// Runs a program on N vectors. If it is flat, those of each operand are adjacent.
+template <class T, bool kFlat, int N>
 SKORT_INLINE inline void run_block(const Operation* op, const Operation* end,
                                    const Addressing& addressing) {
-  constexpr bool kScalar = std::is_same_v<V, T>;
-  using Bits = std::conditional_t<kScalar, Word<T>, Vector<Word<T>>>;
-  const V zero{}, one = splat<T, V>(1);
+  using V = Vector<T>;
+  using Bits = Vector<Word<T>>;
+  const V zero{}, one = splat(T(1));
   V block[N] = {};
   for (; op != end; ++op) {
     const std::uintptr_t address = op->address + addressing.offset[op->mode];
-    const Int step = addressing.step[op->mode];
     const auto at = [&](int i) SKORT_INLINE {
+      const Int step = kFlat ? kVectorBytes : addressing.step[op->mode];
       return reinterpret_cast<T*>(address + i * step);
     };
     const auto each = [&](auto action) SKORT_INLINE {
@@ -67,111 +57,100 @@ SKORT_INLINE inline void run_block(const Operation* op, const Operation* end,
       for (int i = 0; i < N; ++i) action(block[i], i);
     };
     const auto each_operand = [&](auto action) SKORT_INLINE {
-      if (kScalar || op->mode < Operation::column) {
-        each([&](V& x, int i) SKORT_INLINE { action(x, load<T, V>(at(i)), i); });
+      if (op->mode == Operation::scalar) {
+        const V y = splat(T(*reinterpret_cast<const double*>(address)));
+        each([&](V& x, int i) SKORT_INLINE { action(x, y, i); });
+      } else if (!kFlat && op->mode == Operation::column) {
+        const T* column = reinterpret_cast<const T*>(address);
+        each([&](V& x, int i) SKORT_INLINE { action(x, splat(column[i]), i); });
       } else {
-        each([&](V& x, int i) SKORT_INLINE { action(x, splat<T, V>(*at(i)), i); });
+        each([&](V& x, int i) SKORT_INLINE { action(x, load(at(i)), i); });
       }
     };
-#define UNARY(result)                             \
+    T factor;
+#define UNARY(result)                                \
   each([&](V& x, int) SKORT_INLINE { x = result; }); \
   break
-#define BINARY(result)                                          \
-  each_operand([&]([[maybe_unused]] V& x, V y, int) SKORT_INLINE { x = result; }); \
+#define BINARY(result)                                            \
+  each_operand([&](V& x, V y, int) SKORT_INLINE { x = result; }); \
   break
     switch (op->code) {
-      case Operation::abs: UNARY(bits_as<V>(bits_as<Bits>(x) & (~Word<T>{} >> 1)));
-      case Operation::sqrt: UNARY(square_root(x));
-      case Operation::relu: UNARY(zero > x ? zero : x);
-      case Operation::load: BINARY(y);
-      case Operation::add: BINARY(x + y);
-      case Operation::subtract: BINARY(x - y);
-      case Operation::subtract_reversed: BINARY(y - x);
-      case Operation::multiply: BINARY(x * y);
-      case Operation::divide: BINARY(x / y);
-      case Operation::divide_reversed: BINARY(y / x);
-      case Operation::maximum: BINARY(kLarger(x, y));
-      case Operation::minimum: BINARY(x != x ? x : (x < y ? x : y));
-      case Operation::less: BINARY(x < y ? one : zero);
-      case Operation::less_equal: BINARY(x <= y ? one : zero);
-      case Operation::greater: BINARY(x > y ? one : zero);
-      case Operation::greater_equal: BINARY(x >= y ? one : zero);
-      case Operation::equal: BINARY(x == y ? one : zero);
-      case Operation::keep: BINARY(y == zero ? zero : x);
-      case Operation::drop: BINARY(y == zero ? x : zero);
-      case Operation::join: BINARY(bits_as<V>(bits_as<Bits>(x) | bits_as<Bits>(y)));
-      case Operation::store:
-        each([&](V& x, int i) SKORT_INLINE { store(at(i), x); });
-        break;
-      case Operation::load_float:
-        if constexpr (kScalar) block[0] = load<T, float>(at(0));
-        break;
-      case Operation::store_float:
-        if constexpr (kScalar) store(at(0), float(block[0]));
-        break;
+      case Op::abs: UNARY(bits_as<V>(bits_as<Bits>(x) & (~Word<T>{} >> 1)));
+      case Op::sqrt: UNARY(square_root(x));
+      case Op::relu: UNARY(zero > x ? zero : x);
+      case Op::load: BINARY(y);
+      case Op::load_scaled: factor = T(*op->factor_address); BINARY(y * factor);
+      case Op::add_scaled: factor = T(*op->factor_address); BINARY(x + y * factor);
+      case Op::add: BINARY(x + y);
+      case Op::subtract: BINARY(x - y);
+      case Op::subtract_reversed: BINARY(y - x);
+      case Op::multiply: BINARY(x * y);
+      case Op::divide: BINARY(x / y);
+      case Op::divide_reversed: BINARY(y / x);
+      case Op::maximum: BINARY(kLarger(x, y));
+      case Op::minimum: BINARY(kSmaller(x, y));
+      case Op::less: BINARY(x < y ? one : zero);
+      case Op::less_equal: BINARY(x <= y ? one : zero);
+      case Op::greater: BINARY(x > y ? one : zero);
+      case Op::greater_equal: BINARY(x >= y ? one : zero);
+      case Op::equal: BINARY(x == y ? one : zero);
+      case Op::keep: BINARY(y == zero ? zero : x);
+      case Op::drop: BINARY(y == zero ? x : zero);
+      case Op::join: BINARY(bits_as<V>(bits_as<Bits>(x) | bits_as<Bits>(y)));
+      case Op::store: each([&](V& x, int i) SKORT_INLINE { store(at(i), x); }); break;
       default:
-        if constexpr (kScalar) {
-          const T second = op->code == Operation::power ? load<T, V>(at(0)) : 0;
-          block[0] = long_operation(op->code, block[0], second);
-        } else {
-          V xs[N], ys[N];
-          each([&](V& x, int i) SKORT_INLINE { xs[i] = x; });
-          if (op->code == Operation::power) {
-            each_operand([&](V&, V y, int i) SKORT_INLINE { ys[i] = y; });
-          }
-          long_operation<T>(op->code, xs, ys, N);
-          each([&](V& x, int i) SKORT_INLINE { x = xs[i]; });
+        V xs[N], ys[N];
+        each([&](V& x, int i) SKORT_INLINE { xs[i] = x; });
+        if (op->code == Op::power) {
+          each_operand([&](V&, V y, int i) SKORT_INLINE { ys[i] = y; });
         }
+        long_operation<T>(op->code, xs, ys, N);
+        each([&](V& x, int i) SKORT_INLINE { x = xs[i]; });
     }
 #undef UNARY
 #undef BINARY
   }
 }
 
-inline bool is_skipped(const Instruction& in, const Call& call) {
-  return in.a != kNone && *Matrix<double>(call, in.a)[0] == 0;
-}
-
-void map_numbers(const Instruction& in, Call& call, Range) {
-  if (is_skipped(in, call)) return;
-  alignas(kLine) char temporaries[kTemporaries * 8 * kLine];
-  Addressing addressing{};
-  addressing.offset[Operation::temporary] = std::uintptr_t(temporaries);
-  run_block<double, double, 1>(call.operations + in.p, call.operations + in.q, addressing);
-}
-
-// A block is the same vector of several rows. Where nothing but numbers is broadcast,
-// the matrix is taken as one of a single vector in each row.
-template <class T>
+// A flat map goes through its rows as one run of vectors. For any other, a block is the
+// same vector of several rows.
+template <class T, bool kFlat>
 void map(const Instruction& in, Call& call, Range rows) {
-  if (is_skipped(in, call)) return;
-  const Buffer& out = call.buffers[in.out];
-  Int row_bytes = out.stride * Int(sizeof(T)), width = vectors_in<T>(out.columns);
-  if (in.flat) {
-    const Int last = out.rows.fixed == 1 ? out.columns : rows.end * out.stride;
-    rows = {rows.begin * out.stride / kLanes<T>, vectors_in<T>(last)};
-    row_bytes = kVectorBytes;
-    width = 1;
-  }
-  alignas(kLine) char temporaries[kTemporaries * 8 * kLine];
+  if (in.a != kNone && *Matrix<double>(call, in.a)[0] == 0) return;
+  const Matrix<T> out(call, in.out);
+  const Int row_bytes = out.stride * Int(sizeof(T));
+  alignas(kLine) char temporaries[kTemporaries * kBlock * kLine];
   Addressing addressing{{0, 0, std::uintptr_t(temporaries), 0, 0},
-                        {row_bytes, 0, kVectorBytes, sizeof(T), 0}};
-  const Operation *first = call.operations + in.p, *end = call.operations + in.q;
-  Int row = rows.begin;
-  const auto run_blocks = [&](auto height) SKORT_INLINE {
-    for (; row + height <= rows.end; row += height) {
+                        {row_bytes, 0, kVectorBytes, 0, 0}};
+  const Operation *first = call.operations + in.p, *last = call.operations + in.q;
+  std::uintptr_t& at = addressing.offset[Operation::full];
+  if constexpr (kFlat) {
+    const Int n = out.rows == 1 ? out.columns : (rows.end - rows.begin) * out.stride;
+    const bool may_run_on = rows.end == out.rows;
+    at = rows.begin * row_bytes;
+    for (Int left = vectors_in<T>(n), done; left > 0; left -= done) {
+      if (left >= kBlock || (may_run_on && left > kBlock / 2)) {
+        run_block<T, true, kBlock>(first, last, addressing);
+        done = kBlock;
+      } else if (left >= kBlock / 2 || (may_run_on && left > 1)) {
+        run_block<T, true, kBlock / 2>(first, last, addressing);
+        done = kBlock / 2;
+      } else {
+        run_block<T, true, 1>(first, last, addressing);
+        done = 1;
+      }
+      at += done * kVectorBytes;
+    }
+  } else {
+    for (Int row = rows.begin; row < rows.end; row += kBlock) {
       addressing.offset[Operation::column] = row * sizeof(T);
-      for (Int j = 0; j < width; ++j) {
-        addressing.offset[Operation::row] = j * kVectorBytes;
-        addressing.offset[Operation::full] = row * row_bytes + j * kVectorBytes;
-        run_block<T, Vector<T>, height>(first, end, addressing);
+      for (Int j = 0; j < out.columns; j += kLanes<T>) {
+        addressing.offset[Operation::row] = j * sizeof(T);
+        at = row * row_bytes + j * sizeof(T);
+        run_block<T, false, kBlock>(first, last, addressing);
       }
     }
-  };
-  run_blocks(std::integral_constant<int, 8>{});
-  run_blocks(std::integral_constant<int, 4>{});
-  run_blocks(std::integral_constant<int, 2>{});
-  run_blocks(std::integral_constant<int, 1>{});
+  }
 }
 
 }  // namespace

@@ -38,8 +38,17 @@ struct Reducer {
     return fold<T>(kCombine(even, odd), kCombine);
   }
 
+  // A single result may be float64 in any case, as formulas take it.
+  SKORT_INLINE static void put_single(const Buffer& out, T result) {
+    if (out.type == Type::f64) store(out.data, double(result));
+    else store(out.data, result);
+  }
+
   static void across(const Instruction& in, Call& call, Range rows) {
     const Matrix<T> out(call, in.out), a(call, in.a), b(call, kWeighted ? in.b : in.a);
+    if (call.buffers[in.a].rows.fixed == 1) {
+      return put_single(call.buffers[in.out], of_run(a.data, b.data, a.columns));
+    }
     const Int b_step = b.rows == 1 ? 0 : b.stride;
     for (Int i = rows.begin; i < rows.end; ++i) {
       out.data[i] = of_run(a[i], b.data + i * b_step, a.columns);
@@ -49,9 +58,12 @@ struct Reducer {
   static void down(const Instruction& in, Call& call, Range) {
     const Matrix<T> out(call, in.out), a(call, in.a), b(call, kWeighted ? in.b : in.a);
     if (a.columns == 1) {
-      out.data[0] = of_run(a.data, b.data, a.rows);
-      return;
+      return put_single(call.buffers[in.out], of_run(a.data, b.data, a.rows));
     }
+    down_columns(out, a, b);
+  }
+
+  __attribute__((noinline)) static void down_columns(Matrix<T> out, Matrix<T> a, Matrix<T> b) {
     const Int n_vectors = vectors_in<T>(a.columns);
     for (Int j = 0, width; j < n_vectors; j += width) {
       width = even_block(n_vectors - j, 8);

@@ -12,12 +12,12 @@ constexpr Int kRowsAhead = 12;
 inline void prefetch(const void* start, Int bytes) {
   const std::uintptr_t first = std::uintptr_t(start), end = first + least(bytes, 2048);
   for (std::uintptr_t at = first & -kLine; at < end; at += kLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(at));
+    __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
   }
 }
 
 template <class To, class From>
-SKORT_INLINE inline void convert(To* to, const From* from, Int n) {
+inline void convert(To* to, const From* from, Int n) {
   for (Int i = 0; i < n; ++i) {
     if constexpr (std::is_integral_v<To>) to[i] = __builtin_llrint(from[i]);
     else to[i] = To(from[i]);
@@ -34,28 +34,41 @@ void count(const Instruction& in, Call& call, Range) {
   *Matrix<T>(call, in.out)[0] = T(call.sizes[Size::batch]);
 }
 
+// Reads an input of one column.
+template <class T, class From, Input::Kind kKind>
+void read_column(const Instruction& in, Call& call, Range rows) {
+  T* out = Matrix<T>(call, in.out).data;
+  const From* table = static_cast<const From*>(call.inputs[in.p].data);
+  const Int first = kKind == Input::whole ? 0 : call.position;
+  if (kKind != Input::indexed || !call.order) {
+    return convert(out + rows.begin, table + first + rows.begin, rows.end - rows.begin);
+  }
+  const Int *order = call.order + first, last = call.n_positions - 1 - first;
+  for (Int i = rows.begin; i < rows.end; ++i) {
+    __builtin_prefetch(table + order[least(i + kRowsAhead, last)]);
+    out[i] = T(table[order[i]]);
+  }
+}
+
 template <class T, class From, Input::Kind kKind>
 void read(const Instruction& in, Call& call, Range rows) {
   const Matrix<T> out(call, in.out);
   const From* table = static_cast<const From*>(call.inputs[in.p].data);
-  const From* end = table + call.inputs[in.p].size;
   const Int first = kKind == Input::whole ? 0 : call.position, n = out.columns;
-  const Int* order = kKind == Input::indexed ? call.order : nullptr;
-  if (!order && n == 1) {
-    return convert(out[rows.begin], table + first + rows.begin, rows.end - rows.begin);
-  }
+  const Int *order = kKind == Input::indexed ? call.order : nullptr,
+            last = call.n_positions - 1;
+  // Whole vectors may be read from a row that starts up to here.
+  const Int safe = call.inputs[in.p].size - out.stride;
   for (Int i = rows.begin; i < rows.end; ++i) {
-    const Int at = first + i;
-    if (order && at + kRowsAhead < call.n_positions) {
-      prefetch(table + order[at + kRowsAhead] * n, n * Int(sizeof(From)));
-    }
-    const From* from = table + (order ? order[at] : at) * n;
-    if (n == 1) {
-      out.data[i] = T(*from);
-    } else if constexpr (std::is_same_v<T, From>) {
-      for (Int j = 0; j < n; j += kLanes<T>) store(out[i] + j, load_before(from + j, end));
+    const Int at = first + i, start = (order ? order[at] : at) * n;
+    if (order) prefetch(table + order[least(at + kRowsAhead, last)] * n, n * sizeof(From));
+    if (std::is_same_v<T, From> && start <= safe) {
+      for (Int j = 0; j < n; j += kLanes<T>) {
+        store(out[i] + j, load<From, Vector<T>>(table + start + j));
+        asm("");  // or the compiler calls memcpy, which is slower on short rows
+      }
     } else {
-      convert(out[i], from, n);
+      convert(out[i], table + start, n);
     }
   }
 }

@@ -41,7 +41,7 @@ inline Int least(Int a, Int b) { return a < b ? a : b; }
 
 template <class T>
 Int vectors_in(Int entries) {
-  return (entries + kLanes<T> - 1) / kLanes<T>;
+  return std::uint64_t(entries + kLanes<T> - 1) / kLanes<T>;
 }
 
 template <class To, class From>
@@ -59,13 +59,17 @@ SKORT_INLINE inline V load(const T* from) {
   return x;
 }
 
+template <class T>
+__attribute__((noinline, cold)) Vector<T> load_few(const T* from, Int n) {
+  T entries[kLanes<T>] = {};
+  for (Int i = 0; i < n; ++i) entries[i] = from[i];
+  return load(entries);
+}
+
 // For memory that is not padded: reads nothing at or after `end`.
 template <class T>
 SKORT_INLINE inline Vector<T> load_before(const T* from, const T* end) {
-  if (__builtin_expect(end - from >= kLanes<T>, 1)) return load(from);
-  T entries[kLanes<T>] = {};
-  for (Int i = 0; i < end - from; ++i) entries[i] = from[i];
-  return load(entries);
+  return end - from >= kLanes<T> ? load(from) : load_few(from, end - from);
 }
 
 template <class T, class V>
@@ -98,12 +102,14 @@ SKORT_INLINE inline T fold(Vector<T, kBytes> x, Combine combine) {
   }
 }
 
-// Unlike the processor's own maximum, this keeps a NaN from either side.
+// Unlike the processor's own, these keep a NaN from either side.
+constexpr auto kSmaller = [](auto a, auto b) SKORT_INLINE {
+  return a != a ? a : (a < b ? a : b);
+};
 constexpr auto kLarger = [](auto a, auto b) SKORT_INLINE {
   return a != a ? a : (a > b ? a : b);
 };
 
-inline double square_root(double x) { return __builtin_sqrt(x); }
 #if defined(__AVX512F__)
 inline Vector<float> square_root(Vector<float> x) { return _mm512_maskz_sqrt_ps(-1, x); }
 inline Vector<double> square_root(Vector<double> x) {

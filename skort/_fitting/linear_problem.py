@@ -22,6 +22,7 @@ from skort._training.linear_step import (
 from skort._training.trainer import Trainer
 
 SCALING_ADVICE = "Scaling input data with StandardScaler or MinMaxScaler might help."
+_ZERO = np.zeros(())
 
 
 class LinearSettings(NamedTuple):
@@ -103,7 +104,10 @@ class Problem:
         self.trainer = Trainer(
             settings.step, data, settings.batch_size, settings.compute
         )
-        self._write(self._first_variables(state))
+        variables = zip(self._first_variables(state), self._types)
+        self.trainer.state = [
+            np.asarray(x, kind[0], "C") for x, kind in variables if kind
+        ]
 
     def _first_variables(self, state: LinearState) -> LinearVariables:
         coef, intercept = state.latest.of(self.columns)
@@ -129,23 +133,18 @@ class Problem:
         values = iter(self.trainer.read())
         return LinearVariables._make([kind and next(values) for kind in self._types])
 
-    def _write(self, variables: LinearVariables) -> None:
-        self.trainer.state = [
-            np.asarray(x, kind[0], "C")
-            for x, kind in zip(variables, self._types)
-            if kind
-        ]
-
     def epoch(self) -> Iterator[None]:
         """Train for an epoch, yielding between calls, and apply the stopping rule."""
         settings, order = self._settings, self._next_order()
         yield from self.trainer.run(order, self._h, self._class_weights)
-        v, n_rows = self._read(), max(len(order), 1)
-        self._write(v._replace(loss=0.0, penalty=0.0))
-        self.mean_loss = objective = float(v.loss) / n_rows
-        if v.penalty is not None:
-            objective += float(v.penalty) / n_rows
-        elif not settings.step.one_row:  # once an epoch is often enough for batches
+        # The state starts with `t` and the totals, which the next epoch starts anew.
+        n_totals = 1 + bool(self._types.penalty)
+        totals = [
+            float(x) / max(len(order), 1) for x in self.trainer.read()[1 : 1 + n_totals]
+        ]
+        self.trainer.state[1 : 1 + n_totals] = [_ZERO] * n_totals
+        self.mean_loss, objective = totals[0], sum(totals)
+        if not settings.step.one_row:  # once an epoch is often enough for batches
             coef = self.latest().coef
             objective += 0.5 * self._h.l2 * _squares(coef) + self._h.l1 * _absolutes(
                 coef

@@ -8,6 +8,9 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 import skort
 from skort import ops
+from skort._engines.fused.plan import make_plan
+from skort._models.dense import Linear
+from skort._training.data import Form
 
 REGRESSION = [
     "squared_error",
@@ -141,3 +144,21 @@ def test_classes_give_the_same_bits_on_threads_and_in_turns(monkeypatch):
     monkeypatch.setattr("skort._fitting.linear._ORDER_BYTES", 1)
     assert_array_equal(model.fit(X, y).coef_, coef)
     assert model.loss_curve_ == curve
+
+
+@pytest.mark.parametrize("penalty", ["l2", "elasticnet"])
+@pytest.mark.parametrize("average", [False, True])
+def test_a_sparse_step_makes_no_pass_over_the_weights(penalty, average):
+    model = skort.ORTSGDRegressor(penalty=penalty, average=average)
+    step = model._step(Linear((1000, 1), np.dtype(np.float32)))
+    plan = make_plan(step.program(Form(sparse=True)))
+    for (job,) in plan.step:
+        for kernel in job.kernels:
+            if any(1000 in x.size for x in kernel.inputs + kernel.outputs):
+                assert kernel.last.op in (
+                    "when",
+                    "sparse_product",
+                    "sparse_add",
+                    "gather",
+                    "scatter",
+                )

@@ -26,6 +26,7 @@ _INSTRUCTIONS = (
         "read",
         "write",
         "map",
+        "formula",
         "product",
         "transpose",
         "across",
@@ -34,9 +35,26 @@ _INSTRUCTIONS = (
     *("copy", "sparse_product", "sparse_add", "sparse_values", "gather", "scatter"),
 )
 _OPERATIONS = (
-    *(*UNARY, "load", "store", "add", "subtract", "subtract_reversed", "multiply"),
-    *("divide", "divide_reversed", "maximum", "minimum", "power", "less", "less_equal"),
-    *("greater", "greater_equal", "equal", "keep", "drop", "join"),
+    *(*UNARY, "add", "subtract", "multiply", "divide", "maximum", "minimum", "power"),
+    *(
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "equal",
+        "keep",
+        "drop",
+        "load",
+    ),
+    *(
+        "store",
+        "subtract_reversed",
+        "divide_reversed",
+        "load_scaled",
+        "add_scaled",
+        "join",
+    ),
+    *("multiply_add", "multiply_subtract", "select", "clip", "widen", "narrow"),
 )
 _SYMBOLS = {ROWS: -1, ENTRIES: -2}
 _NONE = -1
@@ -158,12 +176,15 @@ class Encoding:
         if kernel.is_map:
             operations = self._plan.operations[kernel]
             condition = x.inputs[2] if x.op == "when" else None
+            code, width = ("formula", 4) if kernel.is_formula else ("map", 2)
             words = self._emit(
-                name, "map", kernel.outputs[0], condition, r=len(operations)
+                name, code, kernel.outputs[0], condition, r=len(operations)
             )
-            for op, y in operations:
-                operand = self._buffer(y) if isinstance(y, Value) else ~(y or 0)
-                words += [_OPERATIONS.index(op), operand]
+            for op, *operands in operations:
+                numbers = [
+                    self._buffer(y) if isinstance(y, Value) else ~y for y in operands
+                ]
+                words += [_OPERATIONS.index(op), *(numbers + [_NONE] * width)[:width]]
             yield words
         elif x.op == "number":
             yield self._emit(

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from skort._engines.fused.fuse import Kernel
-from skort._engines.fused.values import FLOAT64, SCALAR, UnsupportedError, Value
+from skort._engines.fused.values import SCALAR, UnsupportedError, Value
 
-#: An operation's operand is a stored value, the number of a temporary, or nothing.
-Operation = tuple[str, Value | int | None]
+#: A name, then operands: each a stored value or the number of a temporary.
+Operation = tuple[str, *tuple[Value | int, ...]]
 
 N_TEMPORARIES = 64
 #: What gives the same result with the operands exchanged.
@@ -59,10 +59,16 @@ class _Writer:
 
     def _compute(self, x: Value) -> None:
         op, (a, *rest) = x.op, _operands(x)
-        if not rest:
+        scaled = [y for y in _operands(x) if op == "add" and self._is_scaled(y)]
+        if scaled and a is not rest[0]:
+            self._load(a if scaled[-1] is rest[0] else rest[0])
+            self._scale("add_scaled", scaled[-1])
+        elif self._scales(x) and self._accumulator not in x.inputs:
+            self._scale("load_scaled", x)
+        elif not rest:
             self._load(a)
             if op not in ("same", "when"):
-                self.operations.append((op, None))
+                self.operations.append((op,))
         else:
             (b,) = rest
             is_better = b not in self._places or b is self._accumulator
@@ -82,6 +88,20 @@ class _Writer:
         elif self._uses[x] > 1:
             self._keep(x)
 
+    def _scales(self, x: Value) -> bool:
+        """Return whether `x` is a matrix times a number, both in memory."""
+        is_ready = x.op == "multiply" and all(y in self._places for y in x.inputs)
+        return is_ready and any(y.size == SCALAR for y in x.inputs)
+
+    def _is_scaled(self, x: Value) -> bool:
+        is_private = self._uses[x] == 1 and x not in self._kernel.outputs
+        return is_private and x not in self._places and self._scales(x)
+
+    def _scale(self, op: str, product: Value) -> None:
+        matrix, number = sorted(product.inputs, key=lambda y: y.size == SCALAR)
+        self.operations.append((op, self._places[matrix], number))
+        self._spend(matrix)
+
     def _store(self, x: Value) -> None:
         """Store a result, unless that would overwrite an input that is still needed."""
         waits = any(
@@ -91,11 +111,9 @@ class _Writer:
         if waits:
             self._uses[x] += 1
             self._deferred.append(x)
-        else:
-            self.operations.append(("store", x))
-        if waits or (x.size == SCALAR and x.dtype != FLOAT64 and self._uses[x]):
             self._keep(x)
         else:
+            self.operations.append(("store", x))
             self._places[x] = x
 
     def _keep(self, x: Value) -> None:

@@ -26,6 +26,7 @@ class Kernel:
     def __post_init__(self) -> None:
         self.last = self.values[-1]
         self.is_map = self.last.op in ENTRYWISE or self.last.op == "when"
+        self.is_formula = self.is_map and self.last.size == SCALAR
         read = {x: None for value in self.values for x in value.inputs}
         inner = set(self.values)
         self.inputs = [x for x in read if x not in inner and x.op != "sparse"]
@@ -35,7 +36,8 @@ class Kernel:
     @property
     def name(self) -> str:
         parts = "+".join(dict.fromkeys(value.part for value in self.values))
-        return f"{parts}: {'map' if self.is_map else self.last.op}"
+        kind = "formula" if self.is_formula else "map" if self.is_map else self.last.op
+        return f"{parts}: {kind}"
 
 
 def fuse(step: Lowered) -> list[Kernel]:

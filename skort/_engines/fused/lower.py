@@ -58,7 +58,22 @@ def lower(program: Program) -> Lowered:
             raise UnsupportedError("a product that mixes the rows of a batch")
         if value.op != "sparse_product" and any(x.op == "sparse" for x in value.inputs):
             raise UnsupportedError("sparse rows outside a matrix product")
+    _weigh_sums(step)
     return step
+
+
+def _weigh_sums(step: Lowered) -> None:
+    """Have a sum multiply its own terms, unless something else needs the products."""
+    values = values_of(step.results)
+    sums = [x for x in values if x.op in ("across", "down") and not x.option]
+    needed = {y for x in set(values) - set(sums) for y in x.inputs} | set(step.results)
+    for total in sums:
+        (terms,) = total.inputs
+        if terms.op == "multiply" and terms not in needed:
+            a, b = sorted(terms.inputs, key=lambda factor: factor.size != terms.size)
+            along = (1, terms.size[1]) if total.op == "across" else (terms.size[0], 1)
+            if a.size == terms.size and b.size in (terms.size, along):
+                total.inputs = a, b
 
 
 def _inputs(program: Program) -> Values:

@@ -14,6 +14,8 @@ from skort._engines.fused.values import FLOAT64, Builder, Size, UnsupportedError
 from skort._engines.program import ENTRIES
 from skort._graph.tensor import ROWS, Tensor
 
+_SHORT_ROW = 128
+
 
 class Values(Builder):
     """Knows the value of each tensor so far, or why it has none."""
@@ -215,7 +217,9 @@ def _reduction(
         result = f("multiply", result, result)
     result = f("abs", result) if kind == "L1" else result
     sign = -1.0 if kind == "Min" else 1.0
-    for axis in sorted({_matrix_axis(x, a) for a in given} or {0, 1}, reverse=True):
+    # Going down short rows first saves adding up the lanes of each.
+    chosen = {_matrix_axis(x, axis) for axis in given} or {0, 1}
+    for axis in sorted(chosen, reverse=size[1] > _SHORT_ROW):
         total = v.reduce(f("multiply", result, sign), axis, kind in ("Max", "Min"))
         result = f("multiply", total, sign)
         if kind == "Mean":
@@ -224,6 +228,16 @@ def _reduction(
             )
         size[axis] = 1
     return _reshaped(v, result, (size[0], size[1]), out)
+
+
+def _count(v: Values, out: Tensor, x: Tensor, *axes: Any, **attrs: int) -> Value:
+    """Lower the product of a shape, by which the gradient of a mean divides."""
+    if x.node is None or x.node.op_type != "Shape" or x.node.attrs:
+        raise UnsupportedError
+    rows, columns = v.size_of(*x.node.inputs)  # type: ignore[arg-type]
+    return v.entrywise(
+        "multiply", FLOAT64, v.batch_size if rows == ROWS else rows, columns
+    )
 
 
 def _arg_max(
@@ -366,6 +380,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{"Cast": _cast, "CastLike": _cast, "Expand": _expand, "Dropout": _dropout},
     **{"Pow": _power, "Clip": _clip, "Where": _where, "ArgMax": _arg_max},
     **{"Gemm": _gemm, "MatMul": _matmul, "Transpose": _transpose},
-    **{"Gather": _gather, "ScatterND": _scatter},
+    **{"ReduceProd": _count, "Gather": _gather, "ScatterND": _scatter},
     **{"Slice": _slice, "Split": _split, "Concat": _concat},
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from skort._engines.fused.entrywise import Operation, operations_of
+from skort._engines.fused.formula import arithmetic_of
 from skort._engines.fused.fuse import Kernel, fuse
 from skort._engines.fused.lower import lower
 from skort._engines.fused.memory import Arena, homes_of
@@ -57,11 +58,11 @@ class Plan:
         elif last.option is not None and last.option is not False:
             arguments.append(_FLAGS.get(last.op) or repr(last.option))
         yield f"{results or 'output'} = {kernel.name}({', '.join(arguments)})"
-        for op, operand in self.operations.get(kernel, ()):
-            if isinstance(operand, Value):
-                yield f"    {op} {self._name(operand)}"
-            else:
-                yield f"    {op}" + ("" if operand is None else f" t{operand}")
+        for op, *operands in self.operations.get(kernel, ()):
+            names = (
+                self._name(x) if isinstance(x, Value) else f"t{x}" for x in operands
+            )
+            yield f"    {op} {', '.join(names)}".rstrip()
 
     def _name(self, x: Value) -> str:
         if x.op == "number" and x.dtype.itemsize == 8:
@@ -91,7 +92,10 @@ def make_plan(program: Program) -> Plan:
         else []
     )
     maps = [kernel for kernel in _kernels(before + stages) if kernel.is_map]
-    operations = {kernel: operations_of(kernel, arena.slots) for kernel in maps}
+    operations = {
+        k: (arithmetic_of if k.is_formula else operations_of)(k, arena.slots)
+        for k in maps
+    }
     return Plan(program, list(step.state), before, stages, arena.slots, operations)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ BINARY = (
     ),
 )
 #: "same" broadcasts its input, or changes the type of a single number.
-ENTRYWISE = frozenset((*UNARY, *BINARY, "same"))
+ENTRYWISE = frozenset((*UNARY, *BINARY, "same", "select"))
 #: These change their first input, in place if nothing else needs it.
 UPDATES = frozenset(("when", "sparse_add", "scatter"))
 _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0, "power": 1.0}
@@ -108,6 +109,8 @@ class Builder:
             return x
         if x.op in ("number", "rows"):
             return self.make(x.op, (), dtype, x.size, x.option)
+        if x.op in ("across", "down") and (x.size, dtype) == (SCALAR, FLOAT64):
+            return self.make(x.op, x.inputs, dtype, SCALAR, x.option)
         if x.size != SCALAR:
             return self.make("columns", [x], dtype, x.size, ((0, x.size[1]),))
         if x.op == "same" and x.inputs[0].dtype == dtype:
@@ -116,28 +119,29 @@ class Builder:
 
     def full(self, x: Value, dtype: np.dtype, size: Size) -> Value:
         """Return `x` with every entry of that size in memory."""
-        x = self.as_type(x, dtype)
-        return x if x.size == size else self.make("same", [x], dtype, size)
+        if x.size == size:
+            return self.as_type(x, dtype)
+        return self.make("same", [self._operand(x, dtype)], dtype, size)
 
     def entrywise(self, op: str, dtype: np.dtype, *operands: Value | float) -> Value:
         xs = [x if isinstance(x, Value) else self.number(x) for x in operands]
-        if op in ("add", "multiply") and xs[0].op in ("number", "sparse_add"):
+        if op in ("add", "multiply") and xs[0].op == "number":
             xs.reverse()
         if op in _NEUTRAL and xs[1].is_number(_NEUTRAL[op]):
             return xs[0]
         size = _broadcast(xs)
-        # Single numbers are computed in float64, so that they all share a program.
-        xs = [self.as_type(x, FLOAT64 if size == SCALAR else dtype) for x in xs]
-        if op == "add" and xs[1].op == "sparse_add" and xs[1].inputs[0].is_number(0):
-            return self.make("sparse_add", [xs[0], xs[1].inputs[1]], dtype, size)
-        return self.make(op, xs, xs[0].dtype, size)
+        xs = [self._operand(x, dtype) for x in xs]
+        for base, term in permutations(xs, 2) if op == "add" else ():
+            if term.op == "sparse_add" and term.inputs[0].is_number(0):
+                return self.make("sparse_add", [base, term.inputs[1]], dtype, size)
+        return self.make(op, xs, FLOAT64 if size == SCALAR else dtype, size)
 
     def where(self, dtype: np.dtype, test: Value, a: Value, b: Value) -> Value:
-        if test.size == SCALAR != b.size == _broadcast([a, b]):
-            inputs = [self.as_type(x, dtype) for x in (b, a)]
-            return self.make(
-                "when", [*inputs, self.as_type(test, FLOAT64)], dtype, b.size
-            )
+        if (size := _broadcast([test, a, b])) == SCALAR:
+            return self.entrywise("select", dtype, test, a, b)
+        if test.size == SCALAR and b.size == size:
+            inputs = [self._operand(x, dtype) for x in (b, a, test)]
+            return self.make("when", inputs, dtype, size)
         kept = self.entrywise("keep", dtype, a, test)
         dropped = self.entrywise("drop", dtype, b, test)
         if a.is_number(0) or b.is_number(0):
@@ -157,14 +161,8 @@ class Builder:
         """Sum a full matrix over an axis, which stays."""
         if x.size[axis] == 1:
             return x
-        inputs = [x]
-        if x.op == "multiply" and not is_maximum:
-            a, b = sorted(x.inputs, key=lambda factor: factor.size != x.size)
-            along = (x.size[0], 1) if axis == 0 else (1, x.size[1])
-            if a.size == x.size and b.size in (x.size, along):
-                inputs = [a, b]
         op, size = ("across", (x.size[0], 1)) if axis else ("down", (1, x.size[1]))
-        return self.make(op, inputs, x.dtype, size, is_maximum)
+        return self.make(op, [x], x.dtype, size, is_maximum)
 
     def product(self, a: Value, b: Value) -> Value:
         """Multiply two full matrices. With a vector, that is a sum or is entrywise."""
@@ -173,7 +171,7 @@ class Builder:
         if a.op == "sparse":
             return self.make("sparse_product", [b, a], dtype, size)
         if is_turned and a.inputs[0].op == "sparse":
-            return self.make("sparse_add", [self.number(0, dtype), b], dtype, size)
+            return self.make("sparse_add", [self.number(0), b], dtype, size)
         if a.size[1] == 1:
             return self.entrywise("multiply", dtype, a, b)
         if size[1] == 1 and is_turned:
@@ -195,9 +193,14 @@ class Builder:
         ranges = tuple(piece[1:] for piece in pieces)
         return self.make("columns", [piece[0] for piece in pieces], dtype, size, ranges)
 
+    def _operand(self, x: Value, dtype: np.dtype) -> Value:
+        """Single numbers are float64, so that they can all share one formula."""
+        return self.as_type(x, FLOAT64 if x.size == SCALAR else dtype)
+
     def _weighted_sum(self, matrix: Value, vector: Value, axis: int) -> Value:
-        terms = self.make("multiply", [matrix, vector], matrix.dtype, matrix.size)
-        return self.reduce(terms, axis)
+        return self.reduce(
+            self.entrywise("multiply", matrix.dtype, matrix, vector), axis
+        )
 
 
 def _broadcast(operands: Sequence[Value]) -> Size:
