@@ -29,7 +29,7 @@ struct Call {
   const Int* order;  // The number of the row at each position; null if they are equal.
   Int n_positions;
   Int position;  // Of the current batch.
-  Int sizes[3];        // By Size::Symbol.
+  Int sizes[3];  // By Size::Symbol.
   std::atomic<const char*> error;
 
   Int size(Size rows) const { return rows.fixed + sizes[rows.symbol]; }

@@ -140,7 +140,8 @@ class RunPlan {
     ort::Value* value;
     check(ort::make_output(api_, context, i, shape.data(), shape.size(), &value));
     const Tensor tensor = tensor_of(value);
-    if (tensor.type != type) throw std::invalid_argument("An output has the wrong type.");
+    if (tensor.type != type)
+      throw std::invalid_argument("An output has the wrong type.");
     return tensor;
   }
 
@@ -171,12 +172,10 @@ ort::CustomOp describe_operator() {
   op.provider = [](Op) { return "CPUExecutionProvider"; };
   // One variadic input and one variadic output, each of any types.
   op.n_inputs = op.n_outputs = [](Op) { return std::size_t{1}; };
-  op.input_characteristic = op.output_characteristic = [](Op, std::size_t) {
-    return ort::kVariadic;
-  };
-  op.input_type = op.output_type = op.input_memory_type = [](Op, std::size_t) {
-    return 0;
-  };
+  op.input_characteristic =
+      op.output_characteristic = [](Op, std::size_t) { return ort::kVariadic; };
+  op.input_type = op.output_type =
+      op.input_memory_type = [](Op, std::size_t) { return 0; };
   op.inputs_are_alike = op.outputs_are_alike = [](Op) { return 0; };
   op.min_inputs = op.min_outputs = op.first_opset = [](Op) { return 1; };
   op.last_opset = [](Op) { return INT_MAX; };

@@ -66,8 +66,9 @@ class Reader {
 
   Type read_type() {
     const Type type = Type(within(1, 11));
-    require(is_float(type) || type == Type::u16 || type == Type::i32 || type == Type::i64,
-            "a type is unknown");
+    require(
+        is_float(type) || type == Type::u16 || type == Type::i32 || type == Type::i64,
+        "a type is unknown");
     return type;
   }
 
@@ -116,8 +117,8 @@ class Reader {
     const Int first = Int(plan_.instructions.size());
     for (Int i = 0; i < n; ++i) {
       const auto code = Instruction::Code(within(0, Instruction::n_codes - 1));
-      Instruction in{code, next(), next(), next(), next(), next(), next(),
-                     kOne, true,   true,   nullptr};
+      Instruction in{code,   next(), next(), next(), next(), next(),
+                     next(), kOne,   true,   true,   nullptr};
       check(in);
       plan_.instructions.push_back(in);
       require(!tile || (in.splittable && in.extent == plan_.instructions[first].extent),
@@ -163,8 +164,7 @@ class Reader {
     const Input& input = plan_.inputs[in.p];
     require(is_float(input.type) || input.type == Type::u16, "an input's type");
     const bool by_row = input.kind == Input::indexed || input.kind == Input::sequential;
-    require(by_row ? in_step_ && out.columns == input.size &&
-                         is_by_row(out)
+    require(by_row ? in_step_ && out.columns == input.size && is_by_row(out)
                    : input.kind == Input::whole &&
                          out.rows.fixed * out.columns == input.size,
             "an input's shape");
@@ -198,8 +198,9 @@ class Reader {
   void check_reduction(Instruction& in, const Buffer& out) const {
     const Buffer& a = buffer(in.a);
     const bool across = in.code == Instruction::across;
-    require((a.type == out.type || is_number(in.out)) && (across ? has_shape(out, a.rows, 1) && a.columns > 1
-                                          : has_shape(out, kOne, a.columns)),
+    require((a.type == out.type || is_number(in.out)) &&
+                (across ? has_shape(out, a.rows, 1) && a.columns > 1
+                        : has_shape(out, kOne, a.columns)),
             "a reduction's shapes");
     if (in.b == kNone) return;
     const Buffer& b = buffer(in.b);
@@ -231,8 +232,7 @@ class Reader {
     const bool by_row = is_product || in.code == Instruction::sparse_add;
     in.extent = other.rows;
     require(a.type == X.type && has_shape(weights, fixed(X.size), other.columns) &&
-                (by_row ? is_by_row(other)
-                        : other.rows == kEntries),
+                (by_row ? is_by_row(other) : other.rows == kEntries),
             "a sparse instruction's shapes");
   }
 
@@ -245,8 +245,12 @@ class Reader {
             "a map's shape or condition");
     in.p = Int(plan_.operations.size());
     for (Int n = in.r; n > 0; --n) {
-      Operation op{Op(within(0, Int(Op::join))), Operation::temporary, 0, nullptr,
-                   within(-kTemporaries, n_buffers_), next()};
+      Operation op{Op(within(0, Int(Op::join))),
+                   Operation::temporary,
+                   0,
+                   nullptr,
+                   within(-kTemporaries, n_buffers_),
+                   next()};
       const bool scales = op.code == Op::load_scaled || op.code == Op::add_scaled;
       require(scales ? is_number(op.factor) : op.factor == kNone, "a factor");
       if (op.operand >= 0) op.mode = mode_of(buffer(op.operand), out);

@@ -10,6 +10,10 @@
 #include "float_mode.h"
 #include "team.h"
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 namespace skort {
 namespace {
 
@@ -21,6 +25,14 @@ void require(bool condition, const char* message) {
 }
 
 Int divide_up(Int a, Int b) { return (a + b - 1) / b; }
+
+// As numpy does for large arrays: it saves most of the page faults and TLB misses.
+void use_huge_pages([[maybe_unused]] char* start, [[maybe_unused]] Int bytes) {
+#if defined(__linux__)
+  const Int skipped = -std::uintptr_t(start) & ((1 << 16) - 1);
+  if (bytes >= 4 << 20) madvise(start + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+}
 
 // Checks that every row that a step will read is there.
 void check_inputs(const Plan& plan, const Request& request) {
@@ -69,7 +81,8 @@ class Runner {
       const Tensor* X = &request.inputs[plan.sparse_input];
       call_.sparse = {X[0].data, static_cast<const std::int32_t*>(X[1].data),
                       static_cast<const std::int32_t*>(X[2].data),
-                      std::min(X[0].size, X[1].size), plan.inputs[plan.sparse_input].size};
+                      std::min(X[0].size, X[1].size),
+                      plan.inputs[plan.sparse_input].size};
     }
     allocate();
     bind_operands();
@@ -83,7 +96,8 @@ class Runner {
   void run() {
     run(plan_.before);
     const auto& step = plan_.step;
-    if (step.size() == 1 && step[0].size() == 1 && !step[0][0].tile && !request_.times) {
+    if (step.size() == 1 && step[0].size() == 1 && !step[0][0].tile &&
+        !request_.times) {
       // A step of one row is so short that looking through stages and jobs would tell.
       const Instruction* first = &plan_.instructions[step[0][0].instructions.begin];
       const Instruction* end = plan_.instructions.data() + step[0][0].instructions.end;
@@ -109,7 +123,8 @@ class Runner {
     while (call_.position < call_.n_positions) {
       const Int rows = call_.sizes[Size::batch] = rows_from(call_.position);
       if (plan_.uses_entries) {
-        call_.sizes[Size::entries] = std::min(entries_from(call_.position), max_entries_);
+        call_.sizes[Size::entries] =
+            std::min(entries_from(call_.position), max_entries_);
       }
       step();
       if (const char* error = call_.error) throw std::invalid_argument(error);
@@ -133,7 +148,8 @@ class Runner {
   // With room for a map's last block, be it of rows or of vectors.
   Int bytes_of(const Buffer& x) const {
     if (x.rows.fixed == 1 && x.columns == 1) return kLine;
-    const Int rows = x.rows.fixed == 1 ? 1 : divide_up(call_.size(x.rows), kBlock) * kBlock;
+    const Int rows =
+        x.rows.fixed == 1 ? 1 : divide_up(call_.size(x.rows), kBlock) * kBlock;
     const Int row_bytes = x.stride * (x.type == Type::f32 ? 4 : 8);
     if (rows > kMaxBytes / row_bytes) throw std::bad_alloc();
     return (divide_up(rows * row_bytes, kLine) + kBlock - 1) * kLine;
@@ -141,7 +157,8 @@ class Runner {
 
   // Lays the slots end to end, each as large as its largest buffer is in this call.
   void allocate() {
-    for (Int at = 0; plan_.uses_entries && at < call_.n_positions; at += rows_from(at)) {
+    for (Int at = 0; plan_.uses_entries && at < call_.n_positions;
+         at += rows_from(at)) {
       max_entries_ = std::max(max_entries_, entries_from(at));
     }
     call_.sizes[Size::batch] = rows_from(0);
@@ -157,6 +174,7 @@ class Runner {
     arena_.reset(static_cast<char*>(std::malloc(starts.back() + kLine - 1)));
     if (!arena_) throw std::bad_alloc();
     char* base = arena_.get() + (-std::uintptr_t(arena_.get()) & (kLine - 1));
+    use_huge_pages(base, starts.back());
     for (Buffer& x : buffers_) {
       x.data = x.slot == kNone ? static_cast<char*>(request_.inputs[x.input].data)
                                : base + starts[x.slot];
@@ -236,7 +254,8 @@ class Runner {
       using Clock = std::chrono::steady_clock;
       const Clock::time_point start = Clock::now();
       all[i].kernel(all[i], call_, rows);
-      request_.times[2 * i] += std::chrono::duration<double>(Clock::now() - start).count();
+      request_.times[2 * i] +=
+          std::chrono::duration<double>(Clock::now() - start).count();
       request_.times[2 * i + 1] += rows.begin == 0;
     }
   }

@@ -17,7 +17,8 @@ struct Elementary {
   // Adding this rounds to an integer, and leaves it in the low bits.
   static constexpr T kRounder = T(Word<T>{3} << (kMantissa - 1));
   // log(2) in two parts, of which the first times any exponent is exact.
-  static constexpr T kLog2High = T(45426.0 / 65536), kLog2Low = T(1.4286068203094173e-6);
+  static constexpr T kLog2High = T(45426.0 / 65536),
+                     kLog2Low = T(1.4286068203094173e-6);
   static constexpr T kInfinity = T(__builtin_inf());
 
   static V exp(V x) {
@@ -48,7 +49,8 @@ struct Elementary {
     const V f = m - 1, s = f / (m + 1), square = s * s;
     V series{};
     SKORT_UNROLL
-    for (int k = kSingle ? 9 : 21; k > 1; k -= 2) series = (series + T(2.0 / k)) * square;
+    for (int k = kSingle ? 9 : 21; k > 1; k -= 2)
+      series = (series + T(2.0 / k)) * square;
     V result = n * kLog2High + (f + (n * kLog2Low - s * (f - series)));
     result = x < kInfinity ? result : x;
     result = x < 0 ? splat(T(__builtin_nan(""))) : result;
@@ -68,8 +70,10 @@ struct Elementary {
   template <int k>
   SKORT_INLINE static V series_from(V r) {
     constexpr T kCoefficient = T(1 / factorial(k));
-    if constexpr (k == (kSingle ? 7 : 13)) return splat(kCoefficient);
-    else return series_from<k + 1>(r) * r + kCoefficient;
+    if constexpr (k == (kSingle ? 7 : 13))
+      return splat(kCoefficient);
+    else
+      return series_from<k + 1>(r) * r + kCoefficient;
   }
 
   // exp(x - n * log(2)) - 1

@@ -1,7 +1,8 @@
 // The instruction `map`: a program of entrywise operations.
 //
 // Its accumulator is a block of vectors that stays in registers for the whole program,
-// so an operation costs one dispatch for a block and touches memory only for its operand.
+// so an operation costs one dispatch for a block and touches memory only for its
+// operand.
 #pragma once
 
 #include "elementary.h"
@@ -30,10 +31,11 @@ __attribute__((noinline)) void long_operation(Op code, Vector<T>* x, const Vecto
     T* entries = reinterpret_cast<T*>(x);
     for (int i = 0; i < n * kLanes<T>; ++i) {
       const double a = entries[i];
-      entries[i] = T(code == Op::erf     ? __builtin_erf(a)
-                     : code == Op::sin   ? __builtin_sin(a)
-                     : code == Op::floor ? __builtin_floor(a)
-                                         : __builtin_pow(a, reinterpret_cast<const T*>(y)[i]));
+      entries[i] =
+          T(code == Op::erf     ? __builtin_erf(a)
+            : code == Op::sin   ? __builtin_sin(a)
+            : code == Op::floor ? __builtin_floor(a)
+                                : __builtin_pow(a, reinterpret_cast<const T*>(y)[i]));
     }
   }
 }

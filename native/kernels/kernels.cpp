@@ -13,12 +13,15 @@ namespace {
 template <class T, class From>
 Kernel reader(Input::Kind kind, Int columns) {
   if (kind == Input::whole) {
-    return columns == 1 ? read_column<T, From, Input::whole> : read<T, From, Input::whole>;
+    return columns == 1 ? read_column<T, From, Input::whole>
+                        : read<T, From, Input::whole>;
   }
   if (kind == Input::indexed) {
-    return columns == 1 ? read_column<T, From, Input::indexed> : read<T, From, Input::indexed>;
+    return columns == 1 ? read_column<T, From, Input::indexed>
+                        : read<T, From, Input::indexed>;
   }
-  return columns == 1 ? read_column<T, From, Input::sequential> : read<T, From, Input::sequential>;
+  return columns == 1 ? read_column<T, From, Input::sequential>
+                      : read<T, From, Input::sequential>;
 }
 
 template <class T>
@@ -46,7 +49,8 @@ Kernel choose(const Instruction& in, const Plan& plan) {
   switch (in.code) {
     case Instruction::fill: return fill<T>;
     case Instruction::count: return count<T>;
-    case Instruction::read: return reader<T>(plan.inputs[in.p], plan.buffers[in.out].columns);
+    case Instruction::read:
+      return reader<T>(plan.inputs[in.p], plan.buffers[in.out].columns);
     case Instruction::write: return writer<T>(plan.outputs[in.p].type);
     case Instruction::map: return in.flat ? map<T, true> : map<T, false>;
     case Instruction::formula: return formula;
@@ -59,7 +63,8 @@ Kernel choose(const Instruction& in, const Plan& plan) {
                              : reducer<T, Reduction::weighted_sum>(in);
     case Instruction::copy:
       return plan.buffers[in.a].type == Type::f32 ? copy<T, float> : copy<T, double>;
-    case Instruction::sparse_product: return plan.buffers[in.out].columns == 1 ? sparse_dot<T> : sparse_product<T>;
+    case Instruction::sparse_product:
+      return plan.buffers[in.out].columns == 1 ? sparse_dot<T> : sparse_product<T>;
     case Instruction::sparse_add: return sparse_add<T>;
     case Instruction::sparse_values: return sparse_values<T>;
     case Instruction::gather: return move_rows<T, true>;
@@ -71,7 +76,8 @@ Kernel choose(const Instruction& in, const Plan& plan) {
 
 Kernel SKORT_CHOOSE(const Instruction& in, const Plan& plan) {
   const bool has_type_of_a = in.code == Instruction::write ||
-                             in.code == Instruction::across || in.code == Instruction::down;
+                             in.code == Instruction::across ||
+                             in.code == Instruction::down;
   const Buffer& typed = plan.buffers[has_type_of_a ? in.a : in.out];
   return typed.type == Type::f32 ? choose<float>(in, plan) : choose<double>(in, plan);
 }

@@ -82,9 +82,15 @@ void product(const Instruction& in, Call& call, Range rows) {
                           : even_block(b.rows - k, kDepth);
     for (Int j = 0, width; j < n_vectors; j += width) {
       width = even_block(n_vectors - j, kBlockVectors);
-      Block<T> block{a.data + rows.begin * row_step + k * step, row_step, step,
-                     b[k] + j * kLanes<T>, b.stride,
-                     out[rows.begin] + j * kLanes<T>, out.stride, depth, k > 0};
+      Block<T> block{a.data + rows.begin * row_step + k * step,
+                     row_step,
+                     step,
+                     b[k] + j * kLanes<T>,
+                     b.stride,
+                     out[rows.begin] + j * kLanes<T>,
+                     out.stride,
+                     depth,
+                     k > 0};
       with_constant<kBlockVectors>(width, [&](auto vectors) {
         if (packs) {
           for (Int i = 0; i < depth; ++i) {

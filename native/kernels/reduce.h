@@ -15,8 +15,10 @@ struct Reducer {
   static constexpr bool kWeighted = kKind == Reduction::weighted_sum;
   static constexpr T kNeutral = kKind == Reduction::maximum ? -T(__builtin_inf()) : 0;
   static constexpr auto kCombine = [](auto a, auto b) SKORT_INLINE {
-    if constexpr (kKind == Reduction::maximum) return kLarger(a, b);
-    else return a + b;
+    if constexpr (kKind == Reduction::maximum)
+      return kLarger(a, b);
+    else
+      return a + b;
   };
 
   SKORT_INLINE static V term(const T* a, const T* b) {
@@ -40,8 +42,10 @@ struct Reducer {
 
   // A single result may be float64 in any case, as formulas take it.
   SKORT_INLINE static void put_single(const Buffer& out, T result) {
-    if (out.type == Type::f64) store(out.data, double(result));
-    else store(out.data, result);
+    if (out.type == Type::f64)
+      store(out.data, double(result));
+    else
+      store(out.data, result);
   }
 
   static void across(const Instruction& in, Call& call, Range rows) {
@@ -63,7 +67,8 @@ struct Reducer {
     down_columns(out, a, b);
   }
 
-  __attribute__((noinline)) static void down_columns(Matrix<T> out, Matrix<T> a, Matrix<T> b) {
+  __attribute__((noinline)) static void down_columns(Matrix<T> out, Matrix<T> a,
+                                                     Matrix<T> b) {
     const Int n_vectors = vectors_in<T>(a.columns);
     for (Int j = 0, width; j < n_vectors; j += width) {
       width = even_block(n_vectors - j, 8);
@@ -81,7 +86,8 @@ struct Reducer {
           }
         }
         SKORT_UNROLL
-        for (int v = 0; v < vectors.value; ++v) store(out.data + (j + v) * kLanes<T>, totals[v]);
+        for (int v = 0; v < vectors.value; ++v)
+          store(out.data + (j + v) * kLanes<T>, totals[v]);
       });
     }
   }

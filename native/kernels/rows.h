@@ -19,8 +19,10 @@ inline void prefetch(const void* start, Int bytes) {
 template <class To, class From>
 inline void convert(To* to, const From* from, Int n) {
   for (Int i = 0; i < n; ++i) {
-    if constexpr (std::is_integral_v<To>) to[i] = __builtin_llrint(from[i]);
-    else to[i] = To(from[i]);
+    if constexpr (std::is_integral_v<To>)
+      to[i] = __builtin_llrint(from[i]);
+    else
+      to[i] = To(from[i]);
   }
 }
 
@@ -61,7 +63,8 @@ void read(const Instruction& in, Call& call, Range rows) {
   const Int safe = call.inputs[in.p].size - out.stride;
   for (Int i = rows.begin; i < rows.end; ++i) {
     const Int at = first + i, start = (order ? order[at] : at) * n;
-    if (order) prefetch(table + order[least(at + kRowsAhead, last)] * n, n * sizeof(From));
+    if (order)
+      prefetch(table + order[least(at + kRowsAhead, last)] * n, n * sizeof(From));
     if (std::is_same_v<T, From> && start <= safe) {
       for (Int j = 0; j < n; j += kLanes<T>) {
         store(out[i] + j, load<From, Vector<T>>(table + start + j));
@@ -79,7 +82,8 @@ void write(const Instruction& in, Call& call, Range rows) {
   const Int first = rows.begin + (call.plan->outputs[in.p].by_row ? call.position : 0);
   To* to = static_cast<To*>(call.outputs[in.p].data) + first * a.columns;
   if (a.columns == 1) return convert(to, a[rows.begin], rows.end - rows.begin);
-  for (Int i = rows.begin; i < rows.end; ++i, to += a.columns) convert(to, a[i], a.columns);
+  for (Int i = rows.begin; i < rows.end; ++i, to += a.columns)
+    convert(to, a[i], a.columns);
 }
 
 template <class T, class From>

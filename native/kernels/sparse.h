@@ -33,7 +33,8 @@ SKORT_INLINE inline void prefetch_sparse_row(Call& call, Int at, const T* weight
   __builtin_prefetch(call.sparse.starts + call.order[at + kRowsAhead]);
   const auto [begin, end] = call.entries_at(at + kRowsAhead / 2);
   prefetch(call.sparse.columns + begin, (end - begin) * 4);
-  prefetch(static_cast<const T*>(call.sparse.values) + begin, (end - begin) * sizeof(T));
+  prefetch(static_cast<const T*>(call.sparse.values) + begin,
+           (end - begin) * sizeof(T));
   if (!weights) return;
   const Range next = call.entries_at(at + 1);
   const std::int32_t* columns = call.sparse.columns;
@@ -46,7 +47,8 @@ SKORT_INLINE inline void prefetch_sparse_row(Call& call, Int at, const T* weight
 template <class T>
 void sparse_dot(const Instruction& in, Call& call, Range rows) {
   T* out = Matrix<T>(call, in.out).data;
-  const T *a = Matrix<T>(call, in.a).data, *values = static_cast<const T*>(call.sparse.values);
+  const T *a = Matrix<T>(call, in.a).data,
+          *values = static_cast<const T*>(call.sparse.values);
   const Columns column_of(call);
   for (Int i = rows.begin; i < rows.end; ++i) {
     prefetch_sparse_row(call, call.position + i, a);
@@ -82,7 +84,8 @@ void sparse_product(const Instruction& in, Call& call, Range rows) {
           }
         }
         SKORT_UNROLL
-        for (int v = 0; v < vectors.value; ++v) store(out[i] + (j + v) * kLanes<T>, sums[v]);
+        for (int v = 0; v < vectors.value; ++v)
+          store(out[i] + (j + v) * kLanes<T>, sums[v]);
       });
     }
   }

@@ -85,7 +85,8 @@ SKORT_INLINE inline V splat(T x) {
 // The first `n` lanes of `x`, and `rest` in the others.
 template <class T>
 SKORT_INLINE inline Vector<T> first_lanes(Vector<T> x, Int n, T rest) {
-  static constexpr T kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  static constexpr T kNumbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                   8, 9, 10, 11, 12, 13, 14, 15};
   return load(kNumbers) < T(n) ? x : splat(rest);
 }
 
@@ -93,8 +94,10 @@ SKORT_INLINE inline Vector<T> first_lanes(Vector<T> x, Int n, T rest) {
 template <class T, int kBytes = kVectorBytes, class Combine>
 SKORT_INLINE inline T fold(Vector<T, kBytes> x, Combine combine) {
   if constexpr (kBytes == 16) {
-    if constexpr (sizeof(T) == 8) return combine(x[0], x[1]);
-    else return combine(combine(x[0], x[2]), combine(x[1], x[3]));
+    if constexpr (sizeof(T) == 8)
+      return combine(x[0], x[1]);
+    else
+      return combine(combine(x[0], x[2]), combine(x[1], x[3]));
   } else {
     Vector<T, kBytes / 2> halves[2];
     __builtin_memcpy(halves, &x, sizeof x);
@@ -103,15 +106,15 @@ SKORT_INLINE inline T fold(Vector<T, kBytes> x, Combine combine) {
 }
 
 // Unlike the processor's own, these keep a NaN from either side.
-constexpr auto kSmaller = [](auto a, auto b) SKORT_INLINE {
-  return a != a ? a : (a < b ? a : b);
-};
-constexpr auto kLarger = [](auto a, auto b) SKORT_INLINE {
-  return a != a ? a : (a > b ? a : b);
-};
+constexpr auto kSmaller = [](auto a, auto b)
+                              SKORT_INLINE { return a != a ? a : (a < b ? a : b); };
+constexpr auto kLarger = [](auto a, auto b)
+                             SKORT_INLINE { return a != a ? a : (a > b ? a : b); };
 
 #if defined(__AVX512F__)
-inline Vector<float> square_root(Vector<float> x) { return _mm512_maskz_sqrt_ps(-1, x); }
+inline Vector<float> square_root(Vector<float> x) {
+  return _mm512_maskz_sqrt_ps(-1, x);
+}
 inline Vector<double> square_root(Vector<double> x) {
   return _mm512_maskz_sqrt_pd(-1, x);
 }

@@ -1,7 +1,7 @@
 """Validating `X` and `y` without copying `X`.
 
-`validate_data` costs several times more than a small prediction or step. So a small
-array that it would accept as it is skips it. All else, and every error, goes through.
+`validate_data` costs several times more than a small prediction or step. So an array
+that it would accept as it is skips it. All else, and every error, goes through.
 """
 
 from __future__ import annotations
@@ -10,19 +10,20 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from skort._fitting.call import is_finite
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_SMALL = 1 << 17
 
 
 def check_X(estimator: Any, X: Any) -> Any:
     """Return a finite array of any numeric type and layout, or a CSR matrix."""
-    if _is_plain(estimator, X):
+    if _is_plain(X) and _has_fitted_columns(estimator, X):
         return X
+    _refuse_times(X, "X")
     X = validate_data(estimator, X, reset=False, **_options(X))
     return _numeric(estimator, X)
 
@@ -31,8 +32,15 @@ def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool, multi_output: bool
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
-    if not reset and _is_plain(estimator, X) and _is_plain_target(y, len(X)):
-        return X, y
+    if _is_plain(X) and _is_plain_target(y, X.shape[0]):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+            vars(estimator).pop("feature_names_in_", None)
+        if _has_fitted_columns(estimator, X):
+            return X, y
+    _refuse_times(X, "X")
+    if not is_classifier(estimator):
+        _refuse_times(y, "y")
     X, y = validate_data(
         estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
     )
@@ -61,15 +69,48 @@ def _numeric(estimator: Any, X: Any) -> Any:
     return check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
 
 
-def _is_plain(estimator: Any, X: Any) -> bool:
+def _refuse_times(values: Any, name: str) -> None:
+    """numpy would read them as numbers, of an unknown unit, and NaT as -9.2e18."""
+    if hasattr(values, "columns") and hasattr(values, "dtypes"):
+        columns = [
+            k for k, dtype in zip(values.columns, values.dtypes) if _is_time(dtype)
+        ]
+        found, name = bool(columns), f"{name}, in the columns {columns},"
+    else:
+        found = _is_time(getattr(values, "dtype", None))
+        if isinstance(values, list | tuple) and values:
+            first = values[0] if isinstance(values[0], list | tuple) else values[:1]
+            found = any(_is_time(getattr(x, "dtype", None)) for x in first)
+    if found:
+        raise ValueError(
+            f"{name} holds dates or durations. Turn them into numbers of a unit that "
+            "you choose, such as days since a first date."
+        )
+
+
+def _is_time(dtype: Any) -> bool:
+    """Take a type of numpy, pandas or polars."""
+    is_temporal = getattr(dtype, "is_temporal", None)
+    return is_temporal() if is_temporal else getattr(dtype, "kind", "") in ("m", "M")
+
+
+def _is_plain(X: Any) -> bool:
+    if type(X) in (sp.csr_array, sp.csr_matrix):
+        values = X.data
+    elif type(values := X) is not np.ndarray:
+        return False
     return (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.dtype.kind == "f"
-        and 0 < X.size <= _SMALL
-        and X.shape[1] == getattr(estimator, "n_features_in_", None)
-        and not hasattr(estimator, "feature_names_in_")
-        and is_finite(X)
+        X.ndim == 2
+        and values.dtype.kind == "f"
+        and values.size > 0
+        and is_finite(values)
+    )
+
+
+def _has_fitted_columns(estimator: Any, X: Any) -> bool:
+    fitted = vars(estimator)
+    return (
+        X.shape[1] == fitted.get("n_features_in_") and "feature_names_in_" not in fitted
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from skort._training.data import Samples
 
 #: An adaptive rate is lowered no further than this.
 MIN_ADAPTIVE_RATE = 1e-6
+_SMALL = 1 << 14
 
 State = TypeVar("State")
 
@@ -70,4 +71,14 @@ def check_validation_weight(weight: np.ndarray | None) -> None:
 
 
 def is_finite(array: np.ndarray) -> bool:
-    return np.count_nonzero(np.isfinite(array)) == array.size  # far faster than all()
+    if array.size <= _SMALL:
+        return np.count_nonzero(np.isfinite(array)) == array.size  # faster than all()
+    # A sum takes no memory. Only if it is not finite may it have overflowed.
+    total = np.einsum(array, range(array.ndim), ())
+    return bool(np.isfinite(total) or np.isfinite([array.min(), array.max()]).all())
+
+
+def are_finite(arrays: Sequence[np.ndarray]) -> bool:
+    if sum([array.size for array in arrays]) <= _SMALL:
+        return is_finite(np.concatenate(arrays, axis=None))
+    return all(map(is_finite, arrays))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skort._engines.choice import Compute
-from skort._fitting.call import MIN_ADAPTIVE_RATE, is_finite
+from skort._fitting.call import MIN_ADAPTIVE_RATE, are_finite
 from skort._fitting.seeds import Seed
 from skort._formulas import links
 from skort._inference.predict import predict
@@ -151,7 +151,7 @@ class Problem:
             )
         self.objectives.append(objective)
         if not math.isfinite(objective):
-            self.check_finite(self.latest())
+            self.check_finite(self.latest(), self.mean_loss)
         self._follow(-self._score() if settings.early_stopping else objective)
 
     def _next_order(self) -> np.ndarray:
@@ -193,8 +193,8 @@ class Problem:
         else:
             self.is_active = False
 
-    def check_finite(self, weights: Weights) -> None:
-        if not all(map(is_finite, weights)):
+    def check_finite(self, weights: Weights, loss: float = 0.0) -> None:
+        if math.isinf(loss) or not are_finite(weights):
             raise ValueError(
                 "Floating-point under-/overflow occurred at epoch "
                 f"#{len(self.objectives)}. {SCALING_ADVICE}"

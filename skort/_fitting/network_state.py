@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from skort._engines.choice import Compute
-from skort._fitting.call import Criterion, is_finite
+from skort._fitting.call import Criterion, are_finite
 from skort._training.network_step import NetworkHyperparameters, NetworkStep, Slots
 
 
@@ -70,7 +70,7 @@ class NetworkState(NamedTuple):
 def check_finite(state: NetworkState) -> NetworkState:
     """Return a state that can be used and can train on, or raise."""
     advice = "The input data may contain large values and need to be preprocessed."
-    if not all(map(is_finite, state.weights)):
+    if not are_finite(state.weights):
         raise ValueError(f"Solver produced non-finite parameter weights. {advice}")
     if state.history is None or state.history.best_loss is not None:
         if state.loss in (np.inf, -np.inf):
@@ -86,4 +86,4 @@ def check_finite(state: NetworkState) -> NetworkState:
 def has_overflowed(optimizer: Optimizer | None) -> bool:
     if optimizer is None or optimizer["solver"] != "adam":
         return False
-    return not all(is_finite(slots["v"]) for slots in optimizer["slots"])
+    return not are_finite([slots["v"] for slots in optimizer["slots"]])

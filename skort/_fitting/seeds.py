@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Integral
 
 import numpy as np
@@ -47,6 +47,10 @@ def sgd_permutation(seed: int, n_rows: int) -> np.ndarray:
 
     It is Fisher and Yates's, on the low 31 bits of Marsaglia's 32-bit xorshift.
     """
+    return (_recent_permutation if n_rows <= _BLOCK else _permutation)(seed, n_rows)
+
+
+def _permutation(seed: int, n_rows: int) -> np.ndarray:
     partners = np.empty(n_rows, np.int32)
     state = seed or 1
     for start in range(0, n_rows, _BLOCK):
@@ -60,6 +64,10 @@ def sgd_permutation(seed: int, n_rows: int) -> np.ndarray:
     # LAPACK's row interchanges are just these swaps, made in turn.
     rows = np.arange(n_rows, dtype=np.float64)[:, None]
     return dlaswp(rows, partners, overwrite_a=True).ravel().astype(np.int32)
+
+
+#: With a fixed `random_state`, each call of a stream shuffles alike.
+_recent_permutation = lru_cache(maxsize=32)(_permutation)
 
 
 @cache

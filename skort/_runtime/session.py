@@ -16,6 +16,7 @@ import onnx
 from skort._runtime import kernels, profiler
 from skort._runtime.devices import CPU, Device, DeviceUnavailableError
 from skort._runtime.errors import explain
+from skort._runtime.gate import gate
 from skort._runtime.library import ort, warn_of_mixed_builds
 
 #: How many programs of each kind stay cached, with their sessions.
@@ -61,7 +62,8 @@ class Session:
         # The wrapper's checks, which the runtime repeats, are a fifth of a small run.
         session = getattr(session, "_sess", session)
         try:
-            return session.run(outputs or self.outputs, feeds, None)
+            with gate():
+                return session.run(outputs or self.outputs, feeds, None)
         except Exception as error:
             raise explain(error) from None
 
@@ -77,7 +79,8 @@ class Session:
                     binding.bind_ortvalue_input(name, value)
             for name in self.outputs:
                 binding.bind_output(name, *self.device)
-            session.run_with_iobinding(binding)
+            with gate():
+                session.run_with_iobinding(binding)
         except Exception as error:
             raise explain(error) from None
         return binding.get_outputs()
@@ -112,7 +115,8 @@ class Session:
             options.enable_profiling = True
             options.profile_file_prefix = profile_prefix
         try:
-            session = _create(self._model, options, self.device.providers)
+            with gate():
+                session = _create(self._model, options, self.device.providers)
         except Exception as error:
             if self.device.is_missing(error):
                 raise DeviceUnavailableError(self.device) from None

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -33,7 +34,7 @@ def allowed_threads() -> int:
 
 
 def side_by_side(tasks: Sequence[Iterator[object]], n_threads: int) -> None:
-    """Exhaust each task on one thread, of which the caller's is one.
+    """Advance the tasks in turn until all end, on threads that include the caller's.
 
     After an error or Ctrl-C, the others stop when they next yield.
     """
@@ -42,9 +43,8 @@ def side_by_side(tasks: Sequence[Iterator[object]], n_threads: int) -> None:
     def work() -> None:
         try:
             while not errors and (task := _next_of(waiting)) is not None:
-                for _ in task:
-                    if errors:
-                        return
+                for _ in islice(task, 1):
+                    waiting.append(task)
         except BaseException as error:
             errors.append(error)
 

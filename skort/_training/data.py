@@ -13,7 +13,7 @@ from skort._graph.tensor import Tensor, constant, scope
 from skort._runtime.devices import CPU, Device
 
 #: An `X` up to this size is converted once, and not again in each epoch.
-COPY_BYTES = 32 << 20
+COPY_BYTES = 16 << 20
 #: The largest `X` that is moved to a GPU whole.
 _DEVICE_BYTES = 2 << 30
 

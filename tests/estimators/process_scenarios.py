@@ -21,12 +21,13 @@ from unittest.mock import patch
 
 import joblib
 import numpy as np
-import onnxruntime
 import scipy.sparse as sp
 from every_estimator import NAMES, answers, data, make, weights
 from threadpoolctl import threadpool_limits
 
 import skort
+from skort._engines.fused.executable import FusedExecutable
+from skort._engines.standard.executable import StandardExecutable
 from skort._training.trainer import Trainer
 
 TIMEOUT = 300
@@ -188,16 +189,18 @@ def spy(cls, method):
 
 
 def most_threads():
-    """Return the threads of a large fit's session, and of a large prediction."""
-    X = np.ones((4000, 300), np.float32)
-    with (
-        spy(onnxruntime.InferenceSession, "__init__") as built,
-        spy(threading.Thread, "start") as started,
-    ):
-        model = skort.ORTMLPRegressor(hidden_layer_sizes=400, max_iter=1)
-        model.fit(X[:200], X[:200, 0]).predict(X)
-    options = [call.args[2] for call in built.call_args_list]
-    return [max(x.intra_op_num_threads for x in options), 1 + started.call_count]
+    """Return the threads of a large fit and prediction on each engine, and of classes."""
+    X, counts = np.ones((4000, 300), np.float32), []
+    for cls in (FusedExecutable, StandardExecutable):
+        model = skort.ORTMLPRegressor(
+            hidden_layer_sizes=400, max_iter=1, engine=cls.engine
+        )
+        with spy(cls, "run") as run:
+            model.fit(X[:200], X[:200, 0]).predict(X)
+        counts += [call.args[-1] for call in run.call_args_list]
+    with spy(threading.Thread, "start") as started:
+        skort.ORTSGDClassifier(max_iter=1, tol=None).fit(X, np.arange(4000) % 3)
+    return sorted({*counts, 1 + started.call_count})
 
 
 @scenario
@@ -225,6 +228,31 @@ def thread_limits():
         "threadpool_limits(1)": limited(pools=1),
         "a joblib thread": limited(call=in_a_worker),
     }
+
+
+@scenario
+def forks_beside_a_busy_thread():
+    X, y = data(NAMES[0])
+    models = [make(NAMES[0], engine=x).fit(X, y) for x in ("fused", "standard")]
+    is_over = threading.Event()
+    for model in models:
+        model.predict(X)
+
+    def train():
+        while not is_over.is_set():
+            for model in models:
+                model.partial_fit(X, y)
+
+    (thread := threading.Thread(target=train)).start()
+    statuses = []
+    for _ in range(200):
+        if not (pid := os.fork()):
+            signal.alarm(60)
+            os._exit(not all(np.isfinite(model.predict(X)).all() for model in models))
+        statuses.append(os.waitpid(pid, 0)[1])
+    is_over.set()
+    thread.join()
+    return statuses
 
 
 if __name__ == "__main__":

@@ -74,9 +74,44 @@ def test_a_fit_never_copies_all_of_its_data(result):
 
 def test_large_work_takes_the_threads_that_it_may(result):
     assert result("thread_limits") == {
-        "two cores": [2, 2],
-        "a quota of one": [1, 1],
-        "OMP_NUM_THREADS=1": [1, 1],
-        "threadpool_limits(1)": [1, 1],
-        "a joblib thread": [1, 1],
+        "two cores": [2],
+        "a quota of one": [1],
+        "OMP_NUM_THREADS=1": [1],
+        "threadpool_limits(1)": [1],
+        "a joblib thread": [1],
     }
+
+
+def test_no_child_hangs_when_another_thread_is_training(result):
+    assert result("forks_beside_a_busy_thread") == [0] * 200
+
+
+EXITING = """
+import threading, numpy as np, skort
+X = np.random.default_rng(0).normal(size=(250_000, 8))
+y = np.digitize(X[:, 0], [-1, 1])
+
+def predict_for_ever(model, has_begun):
+    while True:
+        model.predict(X[:3000])
+        has_begun.set()
+
+def outlive():
+    threading.main_thread().join()
+    for model in skort.ORTSGDClassifier(), skort.ORTMLPClassifier(8):
+        model.set_params(max_iter=1, n_threads=2, random_state=0)
+        print(model.fit(X, y).score(X, y) > 0.8)
+
+for engine in "fused", "standard":
+    model = skort.ORTMLPClassifier(max_iter=1, engine=engine).fit(X[:99], y[:99])
+    arguments = model, threading.Event()
+    threading.Thread(target=predict_for_ever, args=arguments, daemon=True).start()
+    arguments[1].wait()
+threading.Thread(target=outlive).start()
+"""
+
+
+def test_threads_that_are_at_work_when_the_script_ends():
+    command = [sys.executable, "-W", "ignore", "-c", EXITING]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "True\nTrue\n", "")
