@@ -65,7 +65,7 @@ def search() -> Iterator[Figure]:
     slow, one, two = alternate(*(partial(s.fit, X, y) for s in searches), rounds=3)
     scores = " and ".join(f"{s.best_score_:.3f}" for s in searches[:2])
     detail = f"{duration(slow)} to {duration(one)}; best score {scores}"
-    yield Figure("`n_jobs=1`", ratio(slow, one), detail, at_least=4)
+    yield Figure("`n_jobs=1`", ratio(slow, one), detail, at_least=9)
     detail = f"{duration(one)} to {duration(two)}"
     yield Figure("skort's `n_jobs=2` over its 1", ratio(one, two), detail, at_least=1)
 
@@ -84,8 +84,8 @@ def calls() -> Iterator[Figure]:
     scores = " and ".join(f"{model.score(X_test, y_test):.3f}" for model in models)
     n = len(batches)
     detail = f"{duration(slow, n)} to {duration(fast, n)}; score {scores}"
-    yield Figure("`partial_fit` of 32 rows", ratio(slow, fast), detail, at_least=4)
-    for n_rows, n, target in ((1, 2000, 4), (100_000, 5, 2)):
+    yield Figure("`partial_fit` of 32 rows", ratio(slow, fast), detail, at_least=8)
+    for n_rows, n, target in ((1, 2000, 4), (100_000, 5, 4)):
         runs = (repeated(partial(model.predict, X[:n_rows]), n) for model in models)
         slow, fast = alternate(*runs)
         detail = f"{duration(slow, n)} to {duration(fast, n)}"
@@ -94,22 +94,27 @@ def calls() -> Iterator[Figure]:
 
 
 def other_calls() -> Iterator[Figure]:
-    """Calls that have no target: on sparse rows, and on a linear model."""
+    """Calls on a linear model, and on sparse rows."""
     dense = regression(100_000, 20, "float32")
-    sparse = sparse_regression(20_000, 50_000, 100, zipf=True)
-    cases = [
-        ("MLP: `predict` of sparse 20,000 x 50,000", MLPRegressor, sparse, "predict"),
-        ("SGD: `predict` of the same", SGDRegressor, sparse, "predict"),
-        ("SGD: `predict` of 100,000 dense rows", SGDRegressor, dense, "predict"),
-        ("SGD: `partial_fit` of 32 rows", SGDRegressor, dense, "partial_fit"),
+    sparse = sparse_regression(100_000, 50_000, 30, zipf=True)
+    cases = [(SGDRegressor, "partial_fit", dense, 32, 4)]
+    cases += [
+        (SGDRegressor, "predict", data, n, 1)
+        for data in (dense, sparse)
+        for n in (1, 1000, 100_000)
     ]
-    for name, cls, (X, y, _, _), method in cases:
-        theirs = cls(random_state=0).partial_fit(X[:200], y[:200])
-        arguments, n = ((X,), 3) if method == "predict" else ((X[:32], y[:32]), 300)
+    cases += [(MLPRegressor, "predict", sparse, 20_000, 1)]
+    for cls, method, data, n_rows, target in cases:
+        theirs = cls(random_state=0).partial_fit(data.X[:200], data.y[:200])
+        arguments = (data.X[:n_rows], data.y[:n_rows])[: 1 + (method != "predict")]
         calls = (getattr(model, method) for model in (theirs, from_sklearn(theirs)))
+        n = 300 if n_rows <= 1000 else 5
         slow, fast = alternate(*(repeated(partial(f, *arguments), n) for f in calls))
+        kind = "dense" if data is dense else "sparse"
+        rows = f"{n_rows:,} {kind} row{'s' * (n_rows > 1)}"
         detail = f"{duration(slow, n)} to {duration(fast, n)}"
-        yield Figure(name, ratio(slow, fast), detail)
+        name = f"{cls.__name__[:3]}: `{method}` of {rows}"
+        yield Figure(name, ratio(slow, fast), detail, at_least=target)
 
 
 def startup() -> Iterator[Figure]:

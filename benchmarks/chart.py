@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-_ROW = re.compile(r"^\| ([\w-]+), (float\d\d) \| ([\d.]+) x \| ≥", re.MULTILINE)
+_ROW = re.compile(r"^\| ([\w-]+), (float\d\d) \| ([\d.]+) x \|", re.MULTILINE)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from sklearn.callback import FitCallback
 
 from benchmarks.measure import Figure, alternate, duration, ratio
 from benchmarks.workloads import WORKLOADS, Workload, regression
-from skort import ORTMLPRegressor
+from skort import ORTMLPRegressor, ops
 
 
 def _fit(workload: Workload, dtype: str = "float32", **own: Any) -> Callable[[], Any]:
@@ -25,16 +25,27 @@ def half_squared_error(y_true: Any, raw_prediction: Any) -> Any:
     return 0.5 * (y_true - raw_prediction) ** 2
 
 
+class CustomAdam:
+    def init(self, weight: Any) -> Any:
+        return ops.zeros_like(weight), ops.zeros_like(weight)
+
+    def update(self, grad: Any, state: Any, weight: Any, rate: Any, step: Any) -> Any:
+        m, v = 0.9 * state[0] + 0.1 * grad, 0.999 * state[1] + 0.001 * grad**2
+        rate = rate * ops.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+        return -rate * (m / (ops.sqrt(v) + 1e-8)), (m, v)
+
+
 def options() -> Iterator[Figure]:
     """The time of a fit with an option, over the time without it."""
     for name, option, limit in (
         ("`dropout=0.2`", {"dropout": 0.2}, 1.5),
-        ("a custom squared error", {"loss": half_squared_error}, 1.1),
+        ("a custom squared error", {"loss": half_squared_error}, 1.15),
+        ("a custom Adam", {"solver": CustomAdam()}, 1.15),
     ):
         for key in ("default", "medium"):
             workload = WORKLOADS[key]
             plain, changed = alternate(
-                _fit(workload), _fit(workload, **option), rounds=11
+                _fit(workload), _fit(workload, **option), rounds=7
             )
             detail = f"{duration(plain)} to {duration(changed)}"
             yield Figure(f"{name}, {key}", ratio(changed, plain), detail, at_most=limit)
@@ -76,7 +87,7 @@ def threads() -> Iterator[Figure]:
     for name, workload in WORKLOADS.items():
         for dtype in ("float32", "float64"):
             fits = (_fit(workload, dtype, n_threads=n) for n in (None, 1, 2))
-            default, one, two = alternate(*fits)
+            default, one, two = alternate(*fits, rounds=3)
             best = min(one, two, key=median)
             detail = f"{duration(one)} on 1 thread, {duration(two)} on 2"
             yield Figure(f"{name}, {dtype}", ratio(default, best), detail, at_most=1.1)

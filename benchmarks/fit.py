@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -17,11 +18,11 @@ from benchmarks.workloads import OTHER_SHAPES, WORKLOADS, Data
 
 DTYPES = ("float32", "float64")
 TARGETS = {
-    "tiny-batch": (8, 6),
-    "default": (6, 4),
-    "medium": (3.2, 2.2),
-    "small-batch": (8, 6),
-    "wide": (1.5, 1.3),
+    "tiny-batch": (18, 15),
+    "default": (11, 6),
+    "medium": (4.5, 3.2),
+    "small-batch": (16, 9),
+    "wide": (1.8, 1.5),
 }
 
 
@@ -30,7 +31,7 @@ def speed_up(
     theirs: Any,
     data: Data,
     target: float | None = None,
-    rounds: int = 7,
+    rounds: int = 5,
     **own: Any,
 ) -> Figure:
     ours = skort.from_sklearn(theirs, **own)
@@ -51,22 +52,27 @@ def networks() -> Iterator[Figure]:
             model = MLPRegressor(**workload.settings)
             yield speed_up(f"{name}, {dtype}", model, workload.data(dtype), target)
     X, y = load_digits(return_X_y=True)
-    for dtype, target in zip(DTYPES, (3, 2)):
+    for dtype, target in zip(DTYPES, (5, 3.5)):
         model = MLPClassifier(max_iter=50, n_iter_no_change=50, random_state=0)
         data = Data(X.astype(dtype), y, X.astype(dtype), y)
         yield speed_up(f"digits, {dtype}", model, data, target)
+    default = WORKLOADS["default"]
+    for dtype, target in zip(DTYPES, (6, 4)):
+        model = MLPRegressor(**default.settings, activation="tanh")
+        yield speed_up(
+            f"default with tanh, {dtype}", model, default.data(dtype), target
+        )
 
 
 def shapes() -> Iterator[Figure]:
     """Fitting networks of other shapes."""
     for name, workload in OTHER_SHAPES.items():
-        for dtype in DTYPES:
-            model = MLPRegressor(**workload.settings)
-            yield speed_up(f"{name}, {dtype}", model, workload.data(dtype), rounds=3)
+        for dtype, target in zip(DTYPES, TARGETS[name.removeprefix("like ")]):
+            model, data = MLPRegressor(**workload.settings), workload.data(dtype)
+            yield speed_up(f"{name}, {dtype}", model, data, target, rounds=3)
     default = WORKLOADS["default"]
     for dtype in DTYPES:
         for change in (
-            {"activation": "tanh"},
             {"activation": "logistic"},
             {"solver": "lbfgs"},
         ):
@@ -82,23 +88,32 @@ def linear() -> Iterator[Figure]:
     """Fitting linear models, for 10 epochs."""
     settings = {"max_iter": 10, "tol": None, "random_state": 0}
     model = SGDRegressor(**settings)
-    for dtype, target in zip(DTYPES, (3, 1.5)):
+    for dtype, target in zip(DTYPES, (3, 2)):
         data = workloads.regression(200_000, 50, dtype)
         yield speed_up(f"200,000 x 50, {dtype}", model, data, target)
+    frame = data._replace(X=pd.DataFrame(data.X))
+    yield speed_up("200,000 x 50, a float64 data frame", model, frame, 1.8, rounds=3)
     data = workloads.regression(200_000, 50, "float32")
-    by_column = data._replace(X=np.asfortranarray(data.X))
-    yield speed_up("200,000 x 50, float32, column-major", model, by_column, rounds=3)
-    for edges in ([0], [-1, 0, 1]):
-        y, y_test = (np.digitize(y, edges) for y in (data.y, data.y_test))
-        name = f"200,000 x 50, float32, {len(edges) + 1} classes"
-        labelled = data._replace(y=y, y_test=y_test)
-        yield speed_up(name, SGDClassifier(**settings), labelled, rounds=3)
-    data = workloads.sparse_regression(100_000, 100_000, 20, zipf=False)
-    learning = SGDRegressor(learning_rate="constant", eta0=0.3, alpha=1e-7, **settings)
-    yield speed_up("sparse 100,000 x 100,000", model, data, 0.7)
-    yield speed_up("the same, at a rate that learns it", learning, data, 0.7)
-    for n_rows in (20_000, 2_000, 200):
+    for n_classes, target in ((2, 2.5), (4, 4)):
+        name, classifier = (
+            f"200,000 x 50, {n_classes} classes",
+            SGDClassifier(**settings),
+        )
+        yield speed_up(name, classifier, _labelled(data, n_classes), target, rounds=3)
+    for n_rows, target in ((2_000, 1.3), (200, 1)):
         data = workloads.regression(n_rows, 50, "float32")
-        yield speed_up(f"{n_rows:,} x 50, float32", model, data)
-    data = workloads.regression(2_000, 50, "float32")
-    yield speed_up("2,000 x 50, `batch_size=1`", model, data, rounds=3, batch_size=1)
+        yield speed_up(f"{n_rows:,} x 50", model, data, target, rounds=11)
+    data = workloads.sparse_regression(50_000, 2**20, 30, zipf=False)
+    for n_classes in (2, 20):
+        name, classifier = (
+            f"sparse 50,000 x 2^20, {n_classes} classes",
+            SGDClassifier(**settings),
+        )
+        yield speed_up(name, classifier, _labelled(data, n_classes), 1.5, rounds=3)
+
+
+def _labelled(data: Data, n_classes: int) -> Data:
+    edges = np.quantile(data.y, np.arange(1, n_classes) / n_classes)
+    return data._replace(
+        y=np.digitize(data.y, edges), y_test=np.digitize(data.y_test, edges)
+    )

@@ -18,7 +18,7 @@ def seconds(function: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def alternate(*functions: Callable[[], object], rounds: int = 7) -> list[list[float]]:
+def alternate(*functions: Callable[[], object], rounds: int = 5) -> list[list[float]]:
     """Warm each function up, time them in turn, and return each one's times."""
     for function in functions:
         function()

@@ -7,6 +7,10 @@ a last batch that is not full, which these workloads do not have.
 
 from __future__ import annotations
 
+import os
+import platform
+import subprocess
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,6 +31,12 @@ from benchmarks.measure import alternate, print_table, ratio
 from benchmarks.workloads import WORKLOADS, Workload
 
 RATE, MOMENTUM, BETA_1, BETA_2, EPSILON = 1e-3, 0.9, 0.9, 0.999, 1e-8
+#: Holds skort and JAX to AVX2. scikit-learn stays as it is.
+AVX2 = {
+    "SKORT_ISA": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 Predict = Callable[[np.ndarray], Any]
 
@@ -155,10 +165,10 @@ def product_flops(w: Workload) -> float:
     return 2 * (3 * sum(sizes) - sizes[0]) * w.n_rows * w.epochs
 
 
-def _rows(peak: float) -> Iterator[list[str]]:
+def _rows(libraries: list[str], peak: float) -> Iterator[list[str]]:
     for name, w in WORKLOADS.items():
         X, y, X_test, y_test = w.data()
-        fits = [partial(fit, w, X, y) for fit in LIBRARIES.values()]
+        fits = [partial(LIBRARIES[library], w, X, y) for library in libraries]
         times = alternate(*fits, rounds=3)
         cells = [
             f"{ratio(times[0], own):.2f} ({r2_score(y_test, fit()(X_test)):.2f})"
@@ -169,13 +179,22 @@ def _rows(peak: float) -> Iterator[list[str]]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    peak = peak_flops()
+    peak, is_held = peak_flops(), "SKORT_ISA" in os.environ
+    libraries = (
+        ["scikit-learn", "skort", "JAX, compiled"] if is_held else list(LIBRARIES)
+    )
     print(
         f"torch {torch.__version__}, skorch {skorch.__version__}, jax {jax.__version__}"
     )
     print(f"A large float32 matrix product reaches {peak / 1e9:.0f} GFLOP/s.")
-    header = ["", *LIBRARIES, "skort's share of the peak"]
-    print_table("Speed-up over scikit-learn (and test R²)", header, _rows(peak))
+    title = "Speed-up over scikit-learn (and test R²)" + is_held * ", on AVX2"
+    print_table(
+        title, ["", *libraries, "skort's share of the peak"], _rows(libraries, peak)
+    )
+    if not is_held and platform.machine() == "x86_64":
+        subprocess.run(
+            [sys.executable, "-m", __spec__.name], env=os.environ | AVX2, check=True
+        )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ _Hyperparameters = TypeVar("_Hyperparameters", bound=NamedTuple)
 
 
 class SparseRows(NamedTuple):
-    """A batch of a CSR table. `X` is only for products, which the engines keep sparse."""
+    """A batch of a CSR table. `X` is for products, which the engines keep sparse."""
 
     X: Tensor
     #: The stored entries, as a column, and the column that each is in.

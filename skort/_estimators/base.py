@@ -69,7 +69,7 @@ def extended(curve: list[float], more: Sequence[float], call: FitCall) -> list[f
 
 
 class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
-    """A family (dense, linear, imported) and `Regressor` or `Classifier` complete it."""
+    """A family (MLP, SGD, graph) and `Regressor` or `Classifier` complete it."""
 
     #: The public fitted attribute that holds the weights.
     _weights_attribute: str
@@ -77,7 +77,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     _fitted_state: tuple[str, ...]
     _multi_output: bool
     _checked_params: tuple[Any, ...] | None = None
-    #: What is not pickled. A callback may save a model: the running fit is no part of it.
+    #: What is not pickled: a callback may save a model, but not the running fit.
     _transient: tuple[str, ...] = (
         *("_checked_params", "_callback_fit_ctx", "_skl_callbacks_to_teardown"),
     )
@@ -172,11 +172,11 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         incremental: bool,
         classes: Any,
     ) -> tuple[Task, FitCall]:
-        """Have this draft learn the features and the targets; return the checked call."""
+        """Have this draft learn the features and the targets, and check the data."""
         resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
         if not resume:
             for name in self._fitted_state:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         X, y, weight = self._checked_rows(*data, reset=not resume)
         task = self._learn_task(y, weight, classes, resume, incremental)
         samples = Samples(X, task.encode(y), weight)
@@ -290,7 +290,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
 
     def _snapshot(self) -> Self:
         """Return the fitted model as it is now, which no later fit changes."""
-        model = self._twin(vars(self))
+        model = self._twin(self.__dict__)
         model._check_fitted()
         return model
 

@@ -40,7 +40,7 @@ def run_fit(
     from sklearn.callback import with_callbacks
 
     watched_fit = with_callbacks(_watched_fit)
-    before = vars(estimator)
+    before = estimator.__dict__
     estimator.__dict__ = before.copy()
     try:
         watched_fit(estimator, draft, call, (*data, *validation), fit, attributes)

@@ -96,7 +96,7 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         self._fitted_network = GraphNetwork.from_builtins(**network.to_builtins())
         self._graph = self._fitted_network.to_builtins()
         self._graph_settings = self._structure()
-        vars(self).update(self._weight_attributes(weights))
+        self.__dict__.update(self._weight_attributes(weights))
 
     def _structure(self) -> str:
         return repr((self.trainable, self.inputs))
@@ -104,7 +104,10 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     def _suited_to_task(
         self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
     ) -> GraphNetwork:
-        remedy = "Export the model without that step, or cut it off with onnx.utils.extract_model."
+        remedy = (
+            "Export the model without that step, or cut it off with "
+            "onnx.utils.extract_model."
+        )
         if isinstance(self._task, Classification):
             if gives_probabilities(network, weights):
                 warn(

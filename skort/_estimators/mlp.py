@@ -85,7 +85,7 @@ class BaseMLP(BaseNeuralEstimator):
             weights = [*coefs, *intercepts]
         else:
             weights = [w.astype(call.dtype) for w in self._init_weights(units)]
-        vars(self).update(self._weight_attributes(weights))
+        self.__dict__.update(self._weight_attributes(weights))
 
     def _random_layer(
         self, call: FitCall, fan_in: int, fan_out: int

@@ -220,10 +220,10 @@ class _Epochs:
             or has_overflowed(state.optimizer)
         ):
             warn(
-                "Training diverged: the loss, the score or the optimizer's state is not "
-                "finite, and the weights kept by early stopping may be untrained. Scale "
-                "the data, lower learning_rate_init, or check that the loss is always "
-                "defined.",
+                "Training diverged: the loss, the score or the optimizer's state is "
+                "not finite, and the weights kept by early stopping may be untrained. "
+                "Scale the data, lower learning_rate_init, or check that the loss is "
+                "always defined.",
                 ConvergenceWarning,
             )
         return state
@@ -231,7 +231,11 @@ class _Epochs:
 
 def _history(old: History | None, early_stopping: bool) -> History:
     """Go on from `old`, unless the previous call had the other criterion."""
-    fresh = History([], [], *((None, -np.inf) if early_stopping else (np.inf, None)), 0)
+    fresh = (
+        History([], [], None, -np.inf, 0)
+        if early_stopping
+        else History([], [], np.inf, None, 0)
+    )
     if old is None or (old.best_loss is None) != early_stopping:
         return fresh
     if early_stopping and old.best_validation_score is None:
@@ -268,6 +272,7 @@ def _batch_size(requested: int | str, n_rows: int) -> int:
         return min(_AUTO_BATCH, n_rows)
     if requested > n_rows:
         warn(
-            "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped"
+            "Got `batch_size` less than 1 or larger than sample size. It is going "
+            "to be clipped"
         )
     return int(min(requested, n_rows))

@@ -1,4 +1,4 @@
-"""A linear model's fit: scikit-learn's split and seeds, and the classes side by side."""
+"""A linear model's fit: scikit-learn's split and seeds, and classes side by side."""
 
 from __future__ import annotations
 

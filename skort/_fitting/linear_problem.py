@@ -93,7 +93,8 @@ class Problem:
         self.scores: list[float] = []
         self.mean_loss = 0.0
         self._settings, self._validation, self._rows = settings, validation, rows
-        self._order, self._permutation = rows.order, None
+        self._order = rows.order
+        self._permutation: np.ndarray | None = None
         self._best, self._stalls = math.inf, 0
         h = settings.hyperparameters
         # The intercept is in every row and a sparse feature in few: it takes less.

@@ -1,8 +1,8 @@
 """The networks of scikit-learn's models: a multi-layer perceptron and a linear model.
 
 Training differentiates the graph that skl2onnx makes of the model. Predicting and
-exporting write the same layers directly, because importing skl2onnx is slow. A test holds
-the two graphs equal.
+exporting write the same layers directly, because importing skl2onnx is slow. A test
+holds the two graphs equal.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from skort._graph.lowering import sigmoid_by_exp
 from skort._graph.network import Network, Weight
 from skort._graph.tensor import OPSET, Node, Tensor
 from skort._graph.walk import transform
+from skort._runtime.gate import gate
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,8 @@ def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
 
 def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
     """Return the model's layers, without the head, with its weights as inputs."""
-    from skort._models.skl2onnx_import import data_types, registration, skl2onnx
+    with gate():  # a child of fork would wait for ever for an import in progress
+        from skort._models.skl2onnx_import import data_types, registration, skl2onnx
 
     # skl2onnx knows a model by the class that scikit-learn's module had when skl2onnx
     # was imported, which a program may have replaced with skort's.

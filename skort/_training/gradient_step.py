@@ -27,7 +27,7 @@ class GradientHyperparameters(NamedTuple):
 
 
 class GradientStep(NamedTuple):
-    """Its inputs are the weights. Its state is the loss and each gradient, in float64."""
+    """Its inputs are the weights. Its state is the loss and gradients, in float64."""
 
     objective: NetworkStep
 

@@ -189,7 +189,7 @@ def spy(cls, method):
 
 
 def most_threads():
-    """Return the threads of a large fit and prediction on each engine, and of classes."""
+    """Return the thread counts of large fits and predictions, of each kind."""
     X, counts = np.ones((4000, 300), np.float32), []
     for cls in (FusedExecutable, StandardExecutable):
         model = skort.ORTMLPRegressor(

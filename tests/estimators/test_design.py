@@ -121,7 +121,8 @@ def test_both_engines_give_one_model_and_say_which_ran(name):
 
 def test_an_operator_that_the_kernels_lack():
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18]>
-        f (double[N, 4] x) => (double[N] y) <double[4] w = {1, 1, 1, 1}, int64 one = {1}> {
+        f (double[N, 4] x) => (double[N] y)
+        <double[4] w = {1, 1, 1, 1}, int64 one = {1}> {
             sums = CumSum(x, one)
             y = MatMul(sums, w)
         }""")

@@ -39,7 +39,7 @@ def test_overflowing_moments_are_an_error(engine):
     X, y = data("ORTMLPRegressor")
     model = make("ORTMLPRegressor", dtype="float32").partial_fit(X, y)
     before = pickle.dumps(model)
-    with pytest.raises(ValueError, match="scaling|preprocessed"):
+    with pytest.raises(ValueError, match=r"scaling|preprocessed"):
         model.partial_fit(1e12 * X, y)
     assert pickle.dumps(model) == before
 
@@ -49,7 +49,7 @@ def test_an_infinite_loss_is_an_error(name, engine):
     X, y = data(name)
     model = make(name, **{} if "SGD" in name else {"solver": "sgd"}).fit(X, y)
     before = pickle.dumps(model)
-    with pytest.raises(ValueError, match="infinite|non-finite|overflow"):
+    with pytest.raises(ValueError, match=r"infinite|non-finite|overflow"):
         model.partial_fit(X[:8], 1e160 * y[:8])
     assert pickle.dumps(model) == before
 

@@ -1,4 +1,4 @@
-"""A stream of calls depends on nothing but the model's attributes: a copy goes on alike."""
+"""A stream of calls depends only on the model's attributes: a copy goes on alike."""
 
 import copy
 import gc

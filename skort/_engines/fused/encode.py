@@ -56,7 +56,7 @@ _OPERATIONS = (
     ),
     *("multiply_add", "multiply_subtract", "select", "clip", "widen", "narrow"),
 )
-_SYMBOLS = {ROWS: -1, ENTRIES: -2}
+_SYMBOLS: dict[Any, Any] = {ROWS: -1, ENTRIES: -2}
 _NONE = -1
 
 
@@ -102,7 +102,7 @@ class Encoding:
             self._numbers[HYPERPARAMETERS] = len(self.inputs)
             self._declare(placeholder(HYPERPARAMETERS, FLOAT64, (n,)), _WHOLE, n)
         for x in [*program.inputs, *program.state]:
-            self._declare(x, _WHOLE, prod(x.shape))  # type: ignore[arg-type]
+            self._declare(x, _WHOLE, prod(x.shape))
 
     def _declare(self, x: Tensor, kind: int, size: Any) -> None:
         self._numbers[x] = len(self.inputs)
@@ -119,7 +119,7 @@ class Encoding:
         shape = x.shape[by_row:]
         return [np_dtype_to_tensor_dtype(x.dtype), by_row, len(shape), *shape]
 
-    def _describe(self, x: Value) -> list[int]:
+    def _describe(self, x: Value) -> list[Any]:
         slot = self._plan.slots.get(x.root, _NONE)
         place = [slot, _NONE if slot != _NONE else self._input(x)]
         rows, columns = x.size

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 from skort._engines.fused.fuse import Kernel
 from skort._engines.fused.values import SCALAR, UnsupportedError, Value
 
 #: A name, then operands: each a stored value or the number of a temporary.
-Operation = tuple[str, *tuple[Value | int, ...]]
+Operation = tuple[Any, ...]
 
 N_TEMPORARIES = 64
 #: What gives the same result with the operands exchanged.

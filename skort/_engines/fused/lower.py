@@ -98,7 +98,7 @@ def _inputs(program: Program) -> Values:
 
 
 def _lower_nodes(v: Values, results: list[Tensor], part: str | None = None) -> None:
-    """A failure counts only where the value is read: shapes are known, and never are."""
+    """A failure counts only where its value is read, which a shape's never is."""
     for node in nodes_of(results):
         if node.outputs[0] in v.known:
             continue

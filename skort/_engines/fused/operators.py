@@ -36,7 +36,7 @@ class Values(Builder):
         return found
 
     def size_of(self, x: Tensor) -> Size:
-        """Return a tensor's size as a matrix. A vector is a row, unless it is by row."""
+        """Return its size as a matrix. A vector is a row, unless it is by row."""
         shape = x.known_shape
         if shape is None or len(shape) > 2 or 0 in shape:
             raise UnsupportedError
@@ -243,7 +243,7 @@ def _count(v: Values, out: Tensor, x: Tensor, *axes: Any, **attrs: int) -> Value
 def _arg_max(
     v: Values, out: Tensor, x: Tensor, axis: int = 0, keepdims: int = 1, **attrs: int
 ) -> Value:
-    """Find the first largest entry, as the one that is furthest from the last column."""
+    """Find the first largest entry, as the one furthest from the last column."""
     dtype, (rows, width) = _type_for(v, x), v.size_of(x)
     if _matrix_axis(x, axis) != 1 or attrs.get("select_last_index") or width > 2**24:
         raise UnsupportedError

@@ -76,7 +76,7 @@ def readers_of(kernels: Sequence[Kernel]) -> dict[Value, list[tuple[Kernel, Valu
 
 
 def in_order(kernels: Sequence[Kernel], homes: dict[Value, Value]) -> list[Kernel]:
-    """Sort the kernels. `homes` has the part of the state that a value should replace."""
+    """Sort the kernels. `homes` has the part of the state that a value replaces."""
     maker = {x: kernel for kernel in kernels for x in kernel.outputs}
     readers = readers_of(kernels)
     before = {k: [maker[x.root] for x in k.inputs if x.root in maker] for k in kernels}

@@ -11,8 +11,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from skort._graph.serialize import to_model
 from skort._graph.shapes import take
-from skort._graph.tensor import Tensor, constant, op, placeholder
+from skort._graph.tensor import Tensor, apply, constant, op, placeholder
 from skort._models.imported.editing import (
     as_nodes,
     fresh_name,
