@@ -24,6 +24,7 @@ TensorType = tuple[np.dtype, Shape | None]
 
 # Shape inference reads the values of shapes and axes, which are never long.
 _MAX_SHAPE_DATA = 64
+_ARITHMETIC = {"Add": 2, "Sub": 2, "Mul": 2, "Div": 2, "Pow": 2, "Neg": 1, "Sqrt": 1}
 _scope: ContextVar[str] = ContextVar("scope", default="")
 
 
@@ -90,7 +91,10 @@ class Tensor:
             return self
         if self.value is not None:
             return constant(self.value, dtype)
-        return op("Cast", self, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        attrs = {"to": helper.np_dtype_to_tensor_dtype(np.dtype(dtype))}
+        return apply(
+            "Cast", [self], attrs, types=[(np.dtype(dtype), self.known_shape)]
+        )[0]
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, shape={self.known_shape})"
@@ -279,7 +283,20 @@ def _as_input(x: Any, siblings: Sequence[Any]) -> Tensor | None:
     return constant(x, np.int64)
 
 
+def _plain_type(node: Node) -> TensorType | None:
+    """Return the type of plain arithmetic, of which onnx's inference is slow."""
+    if node.domain or node.attrs or len(node.inputs) != _ARITHMETIC.get(node.op_type):
+        return None
+    dtypes = {x.dtype.char if x is not None else "" for x in node.inputs}
+    shapes = {x.known_shape for x in node.inputs if x is not None} - {()} or {()}
+    if dtypes not in ({"f"}, {"d"}) or len(shapes) > 1:
+        return None
+    return np.dtype(dtypes.pop()), shapes.pop()
+
+
 def _infer(node: Node, n_outputs: int) -> list[TensorType]:
+    if n_outputs == 1 and (plain := _plain_type(node)):
+        return [plain]
     names = ["" if x is None else f"i{k}" for k, x in enumerate(node.inputs)]
     given = {name: x for name, x in zip(names, node.inputs) if x is not None}
     outputs = [f"o{k}" for k in range(n_outputs)]

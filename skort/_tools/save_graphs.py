@@ -44,7 +44,7 @@ def save_graphs(
         'forward'
             From `X` to the raw predictions, before any link.
         'gradient'
-            The loss of a batch, and its gradient.
+            The loss and its gradients, summed over batches.
         'training'
             A loop over batches, with the update rule. With ``solver='lbfgs'`` there is
             none, as scipy makes the updates.

@@ -73,7 +73,12 @@ class TrainingSet(Tables):
             others.append(self.weight[:, None])
         super().__init__(data.X, others, network, copy_bytes)
         self.form = Form(self.is_sparse, data.y.ndim == 1, data.weight is not None)
-        if device != CPU and self.is_shared and not self.is_sparse:
+        self._destination = None if device == CPU or self.is_sparse else device
+
+    def move_to_device(self) -> None:
+        """Keep the tables on a GPU from now on, if they are ready and fit."""
+        device, self._destination = self._destination, None
+        if device is not None and self.is_shared:
             self.is_shared = self.tables[0].nbytes <= _DEVICE_BYTES
             if self.is_shared:
                 self.tables = [device.put(table) for table in self.tables]

@@ -53,6 +53,7 @@ class Trainer:
         steps_done: int = 0,
     ) -> None:
         self._executable = compiled(step, data.form, compute.engine, compute.device)
+        data.move_to_device()
         self.engine = engine = self._executable.engine
         #: The state after the last call that ended. On a GPU it stays there.
         self.state: list[Any] = list(state)

@@ -56,7 +56,8 @@ def test_only_a_new_structure_builds_a_session(name, engine, built):
     assert built == []
 
     model.set_params(n_threads=3).fit(X, y)
-    assert (3 in built) == (engine == "standard")  # the kernels have their own threads
+    # The kernels have their own threads, and each class of a linear model has one.
+    assert (3 in built) == (engine == "standard" and name != "ORTSGDClassifier")
 
 
 def test_the_numbers_of_the_extensions_build_no_session(built):

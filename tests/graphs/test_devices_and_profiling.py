@@ -149,7 +149,7 @@ def test_saved_graphs_are_valid_and_named(kind, tmp_path):
         nodes = list(nodes_in(onnx.load(path).graph))
         assert len({node.name for node in nodes} - {""}) == len(nodes)
         assert any(n.name.startswith("gradient/") for n in nodes) == (name != "forward")
-        assert any(n.op_type == "Loop" for n in nodes) == (name == "training")
+        assert any(n.op_type == "Loop" for n in nodes) == (name != "forward")
 
 
 def test_saved_forward_graph_predicts(tmp_path):
