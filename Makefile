@@ -109,7 +109,7 @@ $(LIBRARY): $(CPP) native/build.py | $(ZIG)
 	$(BUILD) $(WERROR)
 
 $(SANITIZED)/kernels.bin: $(CPP) native/build.py
-	CXX=g++ $(PYTHON) native/build.py --output $@ -O1 -g1 -fno-omit-frame-pointer \
+	CXX=g++ $(PYTHON) native/build.py --output $@ -O0 -g1 \
 		-fsanitize=address,undefined -fno-sanitize-recover=all
 
 .venv/skort: setup.cfg
