@@ -50,6 +50,12 @@ class SklearnOnnxMixin:
         return partial(_convert, self)
 
 
+def apply_estimator(estimator: Any, X: Tensor) -> dict[str, Tensor]:
+    """Return a skort estimator's outputs, computed in the type that `predict` uses."""
+    network, _ = estimator._model(estimator._prediction_dtype(X))
+    return estimator._inference(X.astype(network.input_dtype))
+
+
 def variable_type(x: Tensor) -> Any:
     """Return skl2onnx's description of a tensor's type and shape."""
     from skl2onnx.common.data_types import guess_data_type

@@ -11,8 +11,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
-from skort._conversion.export.labels import exportable_labels
 from skort._estimators.base import BaseORTEstimator
+from skort._graph.labels import exportable_labels
 from skort._graph.shapes import take
 from skort._graph.tensor import Tensor, constant
 from skort._pieces import links

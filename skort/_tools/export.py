@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from skort._conversion.export.checked import export
-from skort._conversion.export.table import column_names
+from skort._export.checked import export
+from skort._export.table import column_names
 
 
 def to_onnx(model: Any, X: Any) -> onnx.ModelProto:

@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from skort._conversion.export.table import Column, columns_of, is_gap
+from skort._export.table import Column, columns_of, is_missing
 from skort._graph.tensor import ROWS, Tensor, placeholder
 
 _OUTPUT_NAMES = ("variable", "label", "probabilities", "scores")
@@ -65,7 +65,7 @@ def to_feed(values: np.ndarray, column: Column) -> np.ndarray:
     if not column.is_text and values.dtype != object:
         return values.astype(column.source.dtype)
     gap = column.marker if column.is_text else np.nan
-    filled = [gap if is_gap(value) else value for value in values.ravel().tolist()]
+    filled = [gap if is_missing(value) else value for value in values.ravel().tolist()]
     return np.array(filled, dtype=column.source.dtype).reshape(values.shape)
 
 
@@ -84,26 +84,26 @@ def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
             name += "_"
         taken.add(name)
         native = series.to_native()
-        gap_is_none: bool | None = True
+        missing_is_none: bool | None = True
         if frame.implementation.is_pandas_like():
-            gap_is_none = None if native.dtype == object else False
+            missing_is_none = None if native.dtype == object else False
         elif series.dtype.is_numeric():
-            gap_is_none = False
+            missing_is_none = False
         values = np.asarray(native)
         key = series.name if named else int(series.name) if numbered else position
-        inputs.append(_column_input(name, key, values, gap_is_none))
+        inputs.append(_column_input(name, key, values, missing_is_none))
     return inputs
 
 
 def _column_input(
-    name: str, key: str | int, values: np.ndarray, gap_is_none: bool | None
+    name: str, key: str | int, values: np.ndarray, missing_is_none: bool | None
 ) -> Input:
     is_text, readable, marker = False, values.dtype.kind in "biuf", "nan"
     if not readable and values.dtype.kind in "OUT":
         entries = values.tolist()
-        present = [value for value in entries if not is_gap(value)]
-        if gaps := [value for value in entries if is_gap(value)]:
-            gap_is_none = all(value is None for value in gaps)
+        present = [value for value in entries if not is_missing(value)]
+        if gaps := [value for value in entries if is_missing(value)]:
+            missing_is_none = all(value is None for value in gaps)
         is_text = all(isinstance(value, str) for value in present)
         readable = is_text or all(
             isinstance(value, Real | Decimal | np.bool_) for value in present
@@ -118,7 +118,7 @@ def _column_input(
             f"column {key!r} of X holds {kinds} values, and an ONNX input takes either "
             "numbers or text. Convert it to one of them."
         )
-    column = Column(tensor, 0, marker, gap_is_none, name, fault)
+    column = Column(tensor, 0, marker, missing_is_none, name, fault)
     return Input(tensor, [column], [key], values.reshape(-1, 1))
 
 

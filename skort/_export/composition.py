@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skort._conversion.export.step import Step
-from skort._conversion.export.table import (
+from skort._export.step import Step
+from skort._export.table import (
     Column,
     Table,
     column_names,

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from skort._conversion.export.step import Step
-from skort._conversion.export.table import (
+from skort._export.step import Step
+from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,
     columns_of,
-    is_gap,
+    is_missing,
     join,
 )
 from skort._graph.tensor import Tensor, apply, constant, op
@@ -39,7 +39,7 @@ def one_hot_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
 def ordinal_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
     columns = []
     for k, (column, categories) in enumerate(zip(table.columns, model.categories_)):
-        is_nan = np.array([is_gap(c) and c is not None for c in categories])
+        is_nan = np.array([is_missing(c) and c is not None for c in categories])
         codes = np.full(len(categories), model.encoded_missing_value, np.float64)
         codes[~is_nan] = _codes(_is_infrequent(model, k)[~is_nan])
         if model.handle_unknown != "error":
@@ -80,10 +80,10 @@ def _encode(column: Column, categories: np.ndarray, codes: np.ndarray) -> Tensor
     """
     x = join([column], column.source.dtype)
     unknown = len(categories)
-    known = {c: k for k, c in enumerate(categories.tolist()) if not is_gap(c)}
+    known = {c: k for k, c in enumerate(categories.tolist()) if not is_missing(c)}
     gap = unknown
     for k, category in enumerate(categories):
-        if is_gap(category) and column.gap_is_none in (None, category is None):
+        if is_missing(category) and column.missing_is_none in (None, category is None):
             gap = k
     if any(isinstance(category, str) != column.is_text for category in known):
         raise UnsupportedStep(

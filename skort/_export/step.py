@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from skort._conversion.export.table import Column, Table, UnsupportedStep, on_a_copy
+from skort._export.table import Column, Table, UnsupportedStep, on_a_copy
 from skort._graph.tensor import Tensor, scope
 
 #: A model's outputs by name: "variable", or "label" and "probabilities" or "scores".

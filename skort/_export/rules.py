@@ -13,7 +13,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from skort._conversion.export import (
+from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, apply_estimator
+from skort._export import (
     categories,
     composition,
     elementwise,
@@ -22,15 +23,14 @@ from skort._conversion.export import (
     scaling,
     wrappers,
 )
-from skort._conversion.export.step import (
+from skort._export.step import (
     Outputs,
     PredictorRule,
     Step,
     Trace,
     TransformerRule,
 )
-from skort._conversion.export.table import Column, Table, numbers
-from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin
+from skort._export.table import Column, Table, numbers
 
 
 def trace_model(model: Any, table: Table) -> tuple[Outputs, Trace]:
@@ -43,9 +43,7 @@ def trace_model(model: Any, table: Table) -> tuple[Outputs, Trace]:
 
 
 def _skort_estimator(step: Step, model: Any, table: Table) -> Outputs:
-    X = numbers(table.columns)
-    network, _ = model._model(model._prediction_dtype(X))  # the type that predict uses
-    return model._inference(X.astype(network.input_dtype))
+    return apply_estimator(model, numbers(table.columns))
 
 
 _TRANSFORMERS: dict[type, TransformerRule] = {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from skort import ops
-from skort._conversion.export import foreign
-from skort._conversion.export.step import Step
-from skort._conversion.export.table import Column, Table, columns_of, numbers
+from skort._export import foreign
+from skort._export.step import Step
+from skort._export.table import Column, Table, columns_of, numbers
 from skort._graph.tensor import op
 
 

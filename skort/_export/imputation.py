@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from skort._conversion.export.categories import find_text
-from skort._conversion.export.step import Step
-from skort._conversion.export.table import (
+from skort._export.categories import find_text
+from skort._export.step import Step
+from skort._export.table import (
     Column,
     Table,
     columns_of,
-    is_gap,
+    is_missing,
     join,
     numbers,
 )
@@ -37,7 +37,7 @@ def simple_imputer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     columns = [
         column
         for column, fill in zip(filled, fills)
-        if model.keep_empty_features or fill is None or not is_gap(fill)
+        if model.keep_empty_features or fill is None or not is_missing(fill)
     ]
     if model.add_indicator and model.indicator_.features_.size:
         flags = [masks[k] for k in model.indicator_.features_]
@@ -48,9 +48,9 @@ def simple_imputer(step: Step, model: Any, table: Table) -> Sequence[Column]:
 def _fill_objects(column: Column, missing: Any, fill: Any) -> tuple[Tensor, Tensor]:
     """Return one column of an array of objects with its gaps filled, and their mask."""
     x = join([column], column.source.dtype)
-    if is_gap(missing):
+    if is_missing(missing):
         # None matches None, NaN matches NaN, and pandas.NA matches both.
-        applies = str(missing) == "<NA>" or column.gap_is_none in (
+        applies = str(missing) == "<NA>" or column.missing_is_none in (
             None,
             missing is None,
         )
@@ -61,7 +61,7 @@ def _fill_objects(column: Column, missing: Any, fill: Any) -> tuple[Tensor, Tens
         mask = find_text(x, [str(missing)], [int(applies)], 0).astype(bool)
     else:
         mask = _equals(x, missing) if applies else x < -np.inf
-    if is_gap(fill) or isinstance(fill, str) != column.is_text:
+    if is_missing(fill) or isinstance(fill, str) != column.is_text:
         # Such a value can't be among the categories of an encoder, which refuses mixed
         # columns. The gap that stays is as unknown to it.
         return x, mask
@@ -69,4 +69,4 @@ def _fill_objects(column: Column, missing: Any, fill: Any) -> tuple[Tensor, Tens
 
 
 def _equals(x: Tensor, missing: Any) -> Tensor:
-    return op("IsNaN", x) if is_gap(missing) else x == missing
+    return op("IsNaN", x) if is_missing(missing) else x == missing

@@ -17,8 +17,8 @@ from sklearn.preprocessing import (
 )
 
 from skort import ops
-from skort._conversion.export.step import Step
-from skort._conversion.export.table import (
+from skort._export.step import Step
+from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,

@@ -14,12 +14,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils import _safe_indexing
 
-from skort._conversion.export import compare
-from skort._conversion.export.foreign import link
-from skort._conversion.export.inputs import Input, declare_inputs, dense, to_feed
-from skort._conversion.export.rules import trace_model
-from skort._conversion.export.step import Outputs, Step, Trace
-from skort._conversion.export.table import Table, join, on_a_copy
+from skort._export import compare
+from skort._export.foreign import link
+from skort._export.inputs import Input, declare_inputs, dense, to_feed
+from skort._export.rules import trace_model
+from skort._export.step import Outputs, Step, Trace
+from skort._export.table import Table, join, on_a_copy
 from skort._graph.walk import nodes_of
 from skort._runtime.session import Session
 from skort._version import __version__

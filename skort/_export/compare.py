@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skort._conversion.export.table import on_a_copy
+from skort._export.table import on_a_copy
 
 #: The share of a column's largest value by which its numbers may differ. It leaves
 #: room for float32 arithmetic in another order.

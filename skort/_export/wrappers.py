@@ -9,17 +9,17 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from skort._conversion.export.composition import chain
-from skort._conversion.export.elementwise import inverse_transform
-from skort._conversion.export.labels import exportable_labels
-from skort._conversion.export.step import Outputs, Step
-from skort._conversion.export.table import (
+from skort._export.composition import chain
+from skort._export.elementwise import inverse_transform
+from skort._export.step import Outputs, Step
+from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,
     columns_of,
     on_a_copy,
 )
+from skort._graph.labels import exportable_labels
 from skort._graph.tensor import Tensor, constant, op
 
 _OUTPUT_OF = {"predict_proba": "probabilities", "decision_function": "scores"}

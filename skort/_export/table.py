@@ -28,7 +28,7 @@ class Column:
     #: The string that stands for a gap in text. In numbers NaN does.
     marker: str = "nan"
     #: Whether scikit-learn sees a gap here as None, which it tells from NaN, if known.
-    gap_is_none: bool | None = False
+    missing_is_none: bool | None = False
     #: The input that it comes from, if it is still that input's column.
     name: str = ""
     #: Why it can't be an input. That matters only if a step reads it.
@@ -52,7 +52,7 @@ def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
     return method(copy.deepcopy(X))
 
 
-def is_gap(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     """Tell None, NaN and pandas.NA from values."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
 

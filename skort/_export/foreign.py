@@ -13,9 +13,10 @@ from sklearn.base import is_classifier
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
-from skort._conversion.export.inputs import dense
-from skort._conversion.export.step import Outputs, Step
-from skort._conversion.export.table import (
+from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, variable_type
+from skort._export.inputs import dense
+from skort._export.step import Outputs, Step
+from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,
@@ -23,7 +24,6 @@ from skort._conversion.export.table import (
     join,
     numbers,
 )
-from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, variable_type
 from skort._graph.serialize import to_model
 from skort._graph.tensor import OPSET, ROWS, Tensor, apply, op
 from skort._runtime.session import Session
