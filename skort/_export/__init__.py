@@ -1,5 +1,5 @@
 """Exporting a pipeline or an ensemble to ONNX, step by step, and checking the result.
 
-Wrappers, and the steps that skl2onnx gets wrong on real tables, are written here as
-symbolic tensors. skl2onnx converts every other step, one at a time.
+`rules` picks one of `converters` for each step. `checked` then runs the export against
+the model, on the user's rows and on the awkward ones that `probes` makes.
 """

@@ -1,180 +1,160 @@
-"""An export that is run against the model, and that finds the step at fault."""
+"""An export that is run against the model, and that finds the step at fault.
+
+The whole of it is run on `X` and on awkward rows. So is each step by itself, since its
+thresholds are in the units of its own input.
+"""
 
 from __future__ import annotations
 
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
-from sklearn.utils import _safe_indexing
 
+from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin
 from skort._export import compare
-from skort._export.foreign import link
-from skort._export.inputs import Input, declare_inputs, dense, to_feed
+from skort._export.compare import Answers, Difference
+from skort._export.converters.foreign import link
+from skort._export.frames import on_a_copy
+from skort._export.inputs import Input, declare_inputs
+from skort._export.probes import MISSING, missing_values, probes
+from skort._export.program import Program
+from skort._export.refusals import refusal
 from skort._export.rules import trace_model
-from skort._export.step import Outputs, Step, Trace
-from skort._export.table import Table, join, on_a_copy
-from skort._graph.walk import nodes_of
-from skort._runtime.session import Session
+from skort._export.step import Record, Trace
+from skort._export.table import Column, Table
+from skort._graph.tensor import ROWS, op, placeholder
+from skort._graph.walk import transform
 from skort._version import __version__
 
 # How many rows pass through each step, to learn its types or to find the one at fault.
 _SAMPLE_ROWS = 32
-# How many numbers are fed in one run, which bounds the memory that sparse input takes.
-_CHUNK_SIZE = 2**20
+# How many numbers a step may give in one run, which bounds the memory for wide tables.
+_CHUNK_SIZE = 2**21
+# How often a step is asked, to find those rows of one probe that it answers.
+_MAX_ATTEMPTS = 16
 
 
-class _Source:
-    """`X`, as the model reads it and as its export does."""
-
-    def __init__(self, X: Any) -> None:
-        self.X = X
-        self.n_rows = X.shape[0]
-        self.inputs = declare_inputs(X)
-
-    def table(self, rows: np.ndarray) -> Table:
-        columns = [column for entry in self.inputs for column in entry.columns]
-        return Table(columns, _safe_indexing(self.X, rows))
-
-    def read_by(self, outputs: Outputs) -> list[Input]:
-        read = {x for node in nodes_of(outputs.values()) for x in node.inputs}
-        read.update(outputs.values())
-        return [entry for entry in self.inputs if entry.tensor in read]
-
-
-class _RunError(Exception):
-    """The export does not load, or fails on some of `rows`."""
-
-    def __init__(self, cause: Exception, rows: np.ndarray) -> None:
-        super().__init__(str(cause))
-        self.rows = rows
-
-
-def export(model: Any, X: Any) -> onnx.ModelProto:
-    """Return the ONNX model that answers as `model` does on all of `X`."""
-    # First, so that a bad X gets scikit-learn's error.
-    predictions = np.asarray(on_a_copy(model.predict, X))
-    source = _Source(X)
-    rows = np.arange(source.n_rows)
-    outputs, trace = trace_model(model, source.table(rows[:_SAMPLE_ROWS]))
-    inputs = source.read_by(outputs)
-    result = link([entry.tensor for entry in inputs], outputs, trace.functions)
-    main, *others = outputs
-    try:
-        difference = compare.compare_outputs(
-            _run(result, inputs, rows),
-            {main: predictions, **compare.answers(model, X, others)},
-        )
-    except _RunError as error:
-        difference = compare.Difference(error.rows, str(error))
-    else:
-        if difference is None:
-            described = json.dumps([entry.describe() for entry in inputs])
-            metadata = {"inputs": described, "skort_version": __version__}
-            helper.set_model_props(result, metadata)
-            return result
-        difference = difference._replace(rows=difference.rows[:_SAMPLE_ROWS])
-    suspects = np.union1d(rows[:_SAMPLE_ROWS], difference.rows)
-    _, trace = trace_model(model, source.table(suspects))
-    with warnings.catch_warnings():
+def export(model: Any, X: Any, *, flat_inputs: bool) -> onnx.ModelProto:
+    """Return the ONNX model that answers as `model` does, on `X` and beyond."""
+    on_a_copy(model.predict, X)  # so that a bad X gets scikit-learn's error
+    inputs = declare_inputs(X)
+    table = Table([column for entry in inputs for column in entry.columns], X)
+    # Each step sees the rows again, and awkward ones overflow.
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for step, produced in trace.steps:
-            _check_step(step, produced, trace, source, suspects)
-    raise _differs(trace.steps[-1][0], difference)
+        trace = trace_model(model, table.take(range(min(_SAMPLE_ROWS, table.n_rows))))
+        program = _checked_program(trace, table)
+    result, read = program.model, set(program.inputs)
+    inputs = [entry for entry in inputs if entry.tensor in read]
+    if flat_inputs:
+        result = _with_flat_inputs(trace, inputs)
+    described = json.dumps([entry.describe() for entry in inputs])
+    helper.set_model_props(result, {"inputs": described, "skort_version": __version__})
+    return result
 
 
-def _run(
-    model: onnx.ModelProto, inputs: Sequence[Input], rows: np.ndarray
-) -> dict[str, np.ndarray]:
-    width = sum(len(entry.columns) for entry in inputs)
-    size = int(np.clip(_CHUNK_SIZE // width, 1, 1024))
-    chunk, parts = rows[:1], []
-    try:
-        session = Session(model)
-        for chunk in np.split(rows, range(size, len(rows), size)):
-            feeds = {entry.tensor.name: entry.feed(chunk) for entry in inputs}
-            parts.append(session.run(feeds))
-    except ValueError as error:
-        raise _RunError(error, chunk) from None
-    return {name: np.concatenate(x) for name, x in zip(session.outputs, zip(*parts))}
+def _with_flat_inputs(trace: Trace, inputs: Sequence[Input]) -> onnx.ModelProto:
+    """Return the export with the shape (n,) for each column that has its own input."""
+    vectors = {
+        x: placeholder(x.name, x.dtype, (ROWS,))
+        for x in [entry.tensor for entry in inputs if entry.columns[0].name]
+    }
+    outputs = compare.outputs_of(trace.records[-1])
+    columns = {x: op("Unsqueeze", vector, [1]) for x, vector in vectors.items()}
+    results = transform(list(outputs.values()), replace=columns)
+    tensors = [vectors.get(entry.tensor, entry.tensor) for entry in inputs]
+    return link(tensors, dict(zip(outputs, results)), trace.functions)
 
 
-def _check_step(
-    step: Step,
-    produced: Table | Outputs,
-    trace: Trace,
-    source: _Source,
-    rows: np.ndarray,
-) -> None:
-    outputs = produced
-    if isinstance(outputs, Table):
-        outputs = _by_kind(outputs)
-    if not outputs:
-        return
-    inputs = source.read_by(outputs)
-    model = link([entry.tensor for entry in inputs], outputs, trace.functions)
-    try:
-        actual = _run(model, inputs, rows)
-    except _RunError as error:
-        raise ValueError(
-            f"The export of {step} fails on X. {error} {_remedy(step)}"
-        ) from None
-    if isinstance(produced, Table):
-        difference = _compare_table(actual, produced)
-    else:
-        expected = compare.answers(step.estimator, step.table.sample, outputs)
-        difference = compare.compare_outputs(actual, expected)
-    if difference is not None:
-        raise _differs(step, difference._replace(rows=rows[difference.rows]))
+def _checked_program(trace: Trace, table: Table) -> Program:
+    *parts, whole = trace.records
+    program = Program(table.columns, compare.outputs_of(whole), trace)
+    expected = compare.answers(whole, table.sample)
+    if difference := _difference(whole, program, table, expected):
+        raise _blame(whole, difference, table, kind=None)
+    missing = missing_values(trace)
+    for record in parts:
+        # A skort estimator's export is the very graph that it predicts with.
+        is_own = isinstance(record.step.estimator, SklearnOnnxMixin)
+        if record.is_leaf and not is_own and (outputs := compare.outputs_of(record)):
+            _probe(record, Program(record.step.table.columns, outputs, trace), missing)
+    _probe(whole, program, missing)
+    return program
 
 
-def _by_kind(table: Table) -> Outputs:
-    """Return a table's text and its numbers, under names that no input has."""
-    text = [column for column in table.columns if column.is_text]
-    numbers = [column for column in table.columns if not column.is_text]
-    parts = {"label": (text, object), "variable": (numbers, np.float64)}
-    return {name: join(*part) for name, part in parts.items() if part[0]}
+def _probe(record: Record, program: Program, missing: Mapping[Column, Any]) -> None:
+    """Refuse the export if it is wrong on an awkward row that the step answers."""
+    for kind, table in probes(record, missing, _max_rows(record)):
+        # Steps differ in whether they take NaN, so each column has to be tried alone.
+        attempts = 2 * table.n_rows if kind == MISSING else _MAX_ATTEMPTS
+        rows, parts = _answered(record, table, attempts)
+        if not parts:
+            continue
+        table = table.take(np.concatenate(rows))
+        if difference := _difference(record, program, table, _stacked(parts)):
+            raise _blame(record, difference, table, kind)
 
 
-def _compare_table(
-    actual: Mapping[str, np.ndarray], table: Table
-) -> compare.Difference | None:
-    expected = dense(table.sample)
-    expected = expected.reshape(len(expected), -1)
-    remaining = {name: iter(values.T) for name, values in actual.items()}
-    for column, values in zip(table.columns, expected.T):
-        got = next(remaining["label" if column.is_text else "variable"])[:, None]
+def _answered(
+    record: Record, table: Table, attempts: int
+) -> tuple[list[np.ndarray], list[Answers]]:
+    """Return groups of rows that scikit-learn does not refuse, and its answers."""
+    rows, parts = [], []
+    groups = [np.arange(table.n_rows)]
+    for group in islice(groups, attempts):
         try:
-            wrong = compare.differs(got, to_feed(values[:, None], column), floor=1e-3)
-        except ValueError:  # text, where the export has numbers
-            wrong = got.astype(object) != values[:, None]
-        if wrong.any():
-            return compare.describe(wrong, got, values[:, None], "transform")
-    return None
+            parts.append(compare.answers(record, table.take(group).sample))
+            rows.append(group)
+        except Exception:
+            groups += np.array_split(group, 2) if len(group) > 1 else []
+    return rows, parts
 
 
-def _differs(step: Step, difference: compare.Difference) -> ValueError:
-    return ValueError(
-        f"The export of {step} answers differently: on row {difference.rows[0]} of X, "
-        f"{difference.description}. {_remedy(step)}"
-    )
+def _difference(
+    record: Record, program: Program, table: Table, expected: Answers
+) -> Difference | None:
+    rows, size, parts = np.arange(table.n_rows), _max_rows(record), []
+    for chunk in np.split(rows, range(size, len(rows), size)):
+        try:
+            parts.append(program.run(table.take(chunk)))
+        except ValueError as error:
+            return Difference(chunk, str(error), is_failure=True)
+    return compare.compare(record, _stacked(parts), expected)
 
 
-def _remedy(step: Step) -> str:
-    readers_of_gaps = (SimpleImputer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
-    if type(step.estimator) in readers_of_gaps:
-        return (
-            "Give each column values of one type and gaps of one kind: scikit-learn "
-            "tells None from NaN, and an export can't."
-        )
-    return (
-        "Replace this step, or apply it outside the model. If the cause is rounding, "
-        "standardise its input; if it is a subclass, the export doesn't follow the "
-        "methods that it overrides."
-    )
+def _blame(
+    record: Record, difference: Difference, table: Table, kind: str | None
+) -> ValueError:
+    """Return the error for the first step, of those in `record`, that goes wrong."""
+    if not record.is_leaf:
+        suspects = difference.rows[: None if difference.is_failure else _SAMPLE_ROWS]
+        rows = np.union1d(np.arange(table.n_rows)[:_SAMPLE_ROWS], suspects)
+        sample = table.take(rows)
+        trace = trace_model(record.step.estimator, sample)
+        for part in trace.records:
+            if not (outputs := compare.outputs_of(part)):
+                continue
+            program = Program(table.columns, outputs, trace)
+            expected = compare.answers(part, part.step.table.sample)
+            if found := _difference(part, program, sample, expected):
+                return refusal(
+                    part.step, found._replace(rows=rows[found.rows]), table, kind
+                )
+    return refusal(record.step, difference, table, kind)
+
+
+def _max_rows(record: Record) -> int:
+    records = [record] if record.is_leaf else record.step.trace.records
+    tables = [x for part in records for x in (part.step.table, part.result)]
+    width = max(len(x.columns) for x in tables if isinstance(x, Table))
+    return int(np.clip(_CHUNK_SIZE // width, 16, 4096))
+
+
+def _stacked(parts: Sequence[Answers]) -> Answers:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -9,9 +9,8 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 
-from skort._export.table import Column, columns_of, is_missing
+from skort._export.table import Column, columns_of, float_type, is_missing
 from skort._graph.tensor import ROWS, Tensor, placeholder
 
 _OUTPUT_NAMES = ("variable", "label", "probabilities", "scores")
@@ -19,18 +18,12 @@ _OUTPUT_NAMES = ("variable", "label", "probabilities", "scores")
 
 @dataclass(frozen=True)
 class Input:
-    """One input of the model, with the values that `X` gives it."""
+    """One input of the model, and the columns of `X` that feed it."""
 
     tensor: Tensor
     columns: list[Column]
     #: The names or positions of its columns in `X`.
     keys: list[str | int]
-    #: A matrix, which may be sparse.
-    values: Any
-
-    def feed(self, rows: np.ndarray) -> np.ndarray:
-        """Return the array to feed for some rows of `X`."""
-        return to_feed(dense(self.values[rows]), self.columns[0])
 
     def describe(self) -> dict[str, Any]:
         """Return the input's entry in the model's metadata."""
@@ -56,21 +49,8 @@ def declare_inputs(X: Any) -> list[Input]:
     X = X.reshape(X.shape[0], -1)
     if X.dtype.kind not in "biuf":
         return [_column_input(f"x{k}", k, X[:, k], None) for k in range(X.shape[1])]
-    tensor = placeholder("X", _float_type(X), (ROWS, X.shape[1]))
-    return [Input(tensor, columns_of(tensor), list(range(X.shape[1])), X)]
-
-
-def to_feed(values: np.ndarray, column: Column) -> np.ndarray:
-    """Return scikit-learn's `values` for a column as the export holds them."""
-    if not column.is_text and values.dtype != object:
-        return values.astype(column.source.dtype)
-    gap = column.marker if column.is_text else np.nan
-    filled = [gap if is_missing(value) else value for value in values.ravel().tolist()]
-    return np.array(filled, dtype=column.source.dtype).reshape(values.shape)
-
-
-def dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+    tensor = placeholder("X", float_type(X.dtype), (ROWS, X.shape[1]))
+    return [Input(tensor, columns_of(tensor), list(range(X.shape[1])))]
 
 
 def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
@@ -102,15 +82,17 @@ def _column_input(
     if not readable and values.dtype.kind in "OUT":
         entries = values.tolist()
         present = [value for value in entries if not is_missing(value)]
-        if gaps := [value for value in entries if is_missing(value)]:
-            missing_is_none = all(value is None for value in gaps)
+        if missing := [value for value in entries if is_missing(value)]:
+            missing_is_none = all(value is None for value in missing)
         is_text = all(isinstance(value, str) for value in present)
         readable = is_text or all(
             isinstance(value, Real | Decimal | np.bool_) for value in present
         )
         while is_text and marker in present:
             marker = f"<{marker}>"
-    tensor = placeholder(name, object if is_text else _float_type(values), (ROWS, 1))
+    tensor = placeholder(
+        name, object if is_text else float_type(values.dtype), (ROWS, 1)
+    )
     fault = ""
     if not readable:
         kinds = " and ".join(sorted({type(value).__name__ for value in values}))
@@ -119,10 +101,4 @@ def _column_input(
             "numbers or text. Convert it to one of them."
         )
     column = Column(tensor, 0, marker, missing_is_none, name, fault)
-    return Input(tensor, [column], [key], values.reshape(-1, 1))
-
-
-def _float_type(values: Any) -> type:
-    # Integers and bools are fed as floats, which leaves room for a gap.
-    single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
-    return np.float32 if single else np.float64
+    return Input(tensor, [column], [key])

@@ -1,89 +1,141 @@
-"""Which rule exports which kind of step."""
+"""Which converter exports which kind of step."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from sklearn import ensemble, preprocessing
+from sklearn import ensemble, impute, linear_model, model_selection, preprocessing
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.feature_extraction.text import (
+    CountVectorizer,
+    TfidfTransformer,
+    TfidfVectorizer,
+)
+from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
-from sklearn.multioutput import MultiOutputRegressor
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import (
+    ClassifierChain,
+    MultiOutputClassifier,
+    MultiOutputRegressor,
+    RegressorChain,
+)
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, apply_estimator
-from skort._export import (
+from skort._export.converters import (
     categories,
     composition,
-    elementwise,
+    ensembles,
     foreign,
+    functions,
     imputation,
+    linear,
+    multioutput,
+    neighbors,
+    piecewise,
     scaling,
-    wrappers,
+    text,
+    thresholds,
+    trees,
 )
-from skort._export.step import (
-    Outputs,
-    PredictorRule,
-    Step,
-    Trace,
-    TransformerRule,
-)
+from skort._export.converters.guards import never_empty
+from skort._export.rounding import snapped_input
+from skort._export.step import Outputs, PredictorRule, Step, Trace, TransformerRule
 from skort._export.table import Column, Table, numbers
 
 
-def trace_model(model: Any, table: Table) -> tuple[Outputs, Trace]:
-    """Return a fitted model's outputs for a table, and the record of its steps."""
-    trace = Trace(_transform, _predict)
-    with warnings.catch_warnings():
-        # Each step sees the sample again, and would repeat what `predict` warned of.
-        warnings.simplefilter("ignore")
-        return Step(trace, (), model, table).predict(), trace
+def trace_model(model: Any, table: Table) -> Trace:
+    """Return the records of a fitted model's steps, of which its own is the last."""
+    trace = Trace(_transform, _predict, snapped_input)
+    Step(trace, (), model, table).predict()
+    return trace
 
 
 def _skort_estimator(step: Step, model: Any, table: Table) -> Outputs:
-    return apply_estimator(model, numbers(table.columns))
+    X = numbers(table.columns)
+    outputs = never_empty(partial(apply_estimator, model), X)
+    if hasattr(model, "decision_function"):  # a linear model, with probabilities or not
+        outputs.setdefault("scores", linear.scores(model, X))
+    return outputs
 
 
-_TRANSFORMERS: dict[type, TransformerRule] = {
+TRANSFORMERS: dict[type, TransformerRule] = {
     ColumnTransformer: composition.column_transformer,
+    CountVectorizer: text.count_vectorizer,
     FeatureUnion: composition.feature_union,
     FrozenEstimator: composition.frozen,
     Pipeline: composition.pipeline,
-    SimpleImputer: imputation.simple_imputer,
+    SelectorMixin: composition.selector,
+    TfidfTransformer: text.tfidf_transformer,
+    TfidfVectorizer: text.tfidf_vectorizer,
+    impute.KNNImputer: neighbors.knn_imputer,
+    impute.MissingIndicator: imputation.missing_indicator,
+    impute.SimpleImputer: imputation.simple_imputer,
     preprocessing.Binarizer: scaling.binarizer,
-    preprocessing.FunctionTransformer: elementwise.function_transformer,
+    preprocessing.FunctionTransformer: functions.function_transformer,
+    preprocessing.KBinsDiscretizer: piecewise.bins,
     preprocessing.MaxAbsScaler: scaling.max_abs_scaler,
+    preprocessing.MinMaxScaler: scaling.min_max_scaler,
     preprocessing.Normalizer: scaling.normalizer,
     preprocessing.OneHotEncoder: categories.one_hot_encoder,
     preprocessing.OrdinalEncoder: categories.ordinal_encoder,
+    preprocessing.PolynomialFeatures: scaling.polynomial_features,
     preprocessing.PowerTransformer: scaling.power_transformer,
+    preprocessing.QuantileTransformer: piecewise.quantiles,
+    preprocessing.RobustScaler: scaling.robust_scaler,
+    preprocessing.SplineTransformer: piecewise.splines,
+    preprocessing.StandardScaler: scaling.standard_scaler,
     preprocessing.TargetEncoder: categories.target_encoder,
 }
-_PREDICTORS: dict[type, PredictorRule] = {
-    FrozenEstimator: wrappers.frozen,
-    MultiOutputRegressor: wrappers.multi_output_regressor,
-    Pipeline: wrappers.pipeline,
+PREDICTORS: dict[type, PredictorRule] = {
+    CalibratedClassifierCV: thresholds.calibrated_classifier,
+    ClassifierChain: multioutput.chain,
+    DecisionTreeClassifier: trees.forest,
+    DecisionTreeRegressor: trees.forest,
+    FrozenEstimator: ensembles.frozen,
+    LinearSVC: linear.classifier,
+    MultiOutputClassifier: multioutput.multi_output,
+    MultiOutputRegressor: multioutput.multi_output,
+    OneVsRestClassifier: multioutput.one_vs_rest,
+    Pipeline: ensembles.pipeline,
+    RegressorChain: multioutput.chain,
     SklearnOnnxMixin: _skort_estimator,
-    TransformedTargetRegressor: wrappers.transformed_target,
-    ensemble.BaggingClassifier: wrappers.bagging_classifier,
-    ensemble.BaggingRegressor: wrappers.bagging_regressor,
-    ensemble.StackingClassifier: wrappers.stacking,
-    ensemble.StackingRegressor: wrappers.stacking,
-    ensemble.VotingClassifier: wrappers.voting_classifier,
-    ensemble.VotingRegressor: wrappers.voting_regressor,
+    TransformedTargetRegressor: ensembles.transformed_target,
+    ensemble.BaggingClassifier: ensembles.bagging_classifier,
+    ensemble.BaggingRegressor: ensembles.bagging_regressor,
+    ensemble.ExtraTreesClassifier: trees.forest,
+    ensemble.ExtraTreesRegressor: trees.forest,
+    ensemble.GradientBoostingClassifier: trees.gradient_boosting,
+    ensemble.GradientBoostingRegressor: trees.gradient_boosting,
+    ensemble.HistGradientBoostingClassifier: trees.histogram_boosting,
+    ensemble.HistGradientBoostingRegressor: trees.histogram_boosting,
+    ensemble.RandomForestClassifier: trees.forest,
+    ensemble.RandomForestRegressor: trees.forest,
+    ensemble.StackingClassifier: ensembles.stacking,
+    ensemble.StackingRegressor: ensembles.stacking,
+    ensemble.VotingClassifier: ensembles.voting_classifier,
+    ensemble.VotingRegressor: ensembles.voting_regressor,
+    linear_model.LogisticRegression: linear.logistic_regression,
+    linear_model.RidgeClassifier: linear.classifier,
+    model_selection.FixedThresholdClassifier: thresholds.fixed_threshold,
+    model_selection.TunedThresholdClassifierCV: thresholds.tuned_threshold,
 }
 
 
 def _transform(step: Step, model: Any, table: Table) -> Sequence[Column]:
-    return _find(_TRANSFORMERS, model, foreign.transformer)(step, model, table)
+    return _find(TRANSFORMERS, model, foreign.transformer)(step, model, table)
 
 
 def _predict(step: Step, model: Any, table: Table) -> Outputs:
     # Searches, scikit-learn's or not, share this attribute and no public base class.
-    other = wrappers.search if hasattr(model, "best_estimator_") else foreign.predictor
-    return _find(_PREDICTORS, model, other)(step, model, table)
+    other = ensembles.search if hasattr(model, "best_estimator_") else foreign.predictor
+    return _find(PREDICTORS, model, other)(step, model, table)
 
 
 def _find(rules: Mapping[type, Any], model: Any, default: Any) -> Any:

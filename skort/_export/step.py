@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
 
-from skort._export.table import Column, Table, UnsupportedStep, on_a_copy
+from skort._export.frames import on_a_copy
+from skort._export.table import Column, Table, UnsupportedStep, typed_as
 from skort._graph.tensor import Tensor, scope
 
-#: A model's outputs by name: "variable", or "label" and "probabilities" or "scores".
+#: A model's outputs by name: "variable", or "label", "probabilities" and "scores".
 Outputs = dict[str, Tensor]
 TransformerRule = Callable[["Step", Any, Table], Sequence[Column]]
 PredictorRule = Callable[["Step", Any, Table], Outputs]
+
+
+class Record(NamedTuple):
+    """A finished step. A leaf is one that holds no others."""
+
+    step: Step
+    result: Table | Outputs
+    is_leaf: bool
 
 
 @dataclass
@@ -26,10 +33,14 @@ class Trace:
 
     transformer_rule: TransformerRule
     predictor_rule: PredictorRule
-    #: Finished steps, each after those that it reads or holds, with their results.
-    steps: list[tuple[Step, Table | Outputs]] = field(default_factory=list)
+    #: Returns the table that a transformer is converted on, in place of its input.
+    prepare: Callable[[Step], Table]
+    #: Each step comes after those that it reads or holds.
+    records: list[Record] = field(default_factory=list)
     #: The steps that skl2onnx converted, which the graph calls as functions.
     functions: list[onnx.FunctionProto] = field(default_factory=list)
+    #: Those that are given float64 and compute in float32, by their function's name.
+    narrowed: dict[str, Step] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class Step:
     path: tuple[str, ...]
     estimator: Any
     table: Table
+    #: Whether a wrapper around it reads `decision_function`.
+    needs_scores: bool = False
 
     def __str__(self) -> str:
         kind = type(self.estimator).__name__
@@ -48,27 +61,40 @@ class Step:
     def child(self, name: str | None, estimator: Any, table: Table) -> Step:
         """Return a step inside this one. Without a name it takes this one's place."""
         path = self.path if name is None else (*self.path, name)
-        return Step(self.trace, path, estimator, table)
+        return replace(self, path=path, estimator=estimator, table=table)
 
     def transform(self) -> Table:
         """Return the output of a transformer."""
+        before = len(self.trace.records)
         with self._converting():
-            columns = self.trace.transformer_rule(self, self.estimator, self.table)
-            sample = on_a_copy(self.estimator.transform, self.table.sample)
-            if len(columns) != (width := math.prod(np.shape(sample)[1:])):
-                raise UnsupportedStep(
-                    f"it gives {width} columns, and its export {len(columns)}. Replace "
-                    "it, or apply it outside the model."
-                )
-        result = Table(columns, sample)
-        self.trace.steps.append((self, result))
+            step = replace(self, table=self.trace.prepare(self))
+            columns = self.trace.transformer_rule(step, step.estimator, step.table)
+            result = typed_as(
+                on_a_copy(step.estimator.transform, step.table.sample), columns
+            )
+        self.trace.records.append(
+            Record(step, result, len(self.trace.records) == before)
+        )
         return result
 
-    def predict(self) -> Outputs:
-        """Return the outputs of a regressor or a classifier."""
+    def predict(self, method: str = "predict") -> Outputs:
+        """Return the outputs of a regressor or a classifier, that of `method` too."""
+        before = len(self.trace.records)
+        step = (
+            replace(self, needs_scores=True) if method == "decision_function" else self
+        )
         with self._converting():
-            outputs = self.trace.predictor_rule(self, self.estimator, self.table)
-        self.trace.steps.append((self, outputs))
+            outputs = dict(self.trace.predictor_rule(step, step.estimator, step.table))
+            if method == "decision_function" and "scores" not in outputs:
+                raise UnsupportedStep(
+                    "the model around it reads its decision_function, which its export "
+                    "lacks. Replace it with another classifier."
+                )
+        if "probabilities" in outputs and not step.needs_scores:
+            outputs.pop("scores", None)
+        self.trace.records.append(
+            Record(step, outputs, len(self.trace.records) == before)
+        )
         return outputs
 
     @contextmanager

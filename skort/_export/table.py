@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
+from sklearn.utils import _safe_indexing
 
+from skort._export.frames import read_columns
 from skort._graph.tensor import Tensor, op
 
 
@@ -25,9 +27,9 @@ class Column:
 
     source: Tensor
     index: int = 0
-    #: The string that stands for a gap in text. In numbers NaN does.
+    #: The string that stands for a missing value in text. In numbers NaN does.
     marker: str = "nan"
-    #: Whether scikit-learn sees a gap here as None, which it tells from NaN, if known.
+    #: Whether scikit-learn sees a missing value as None and not NaN, if that is known.
     missing_is_none: bool | None = False
     #: The input that it comes from, if it is still that input's column.
     name: str = ""
@@ -46,10 +48,28 @@ class Table:
     columns: Sequence[Column]
     sample: Any
 
+    @property
+    def n_rows(self) -> int:
+        return np.shape(self.sample)[0]
 
-def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
-    """Return `method(X)`. A step with `copy=False` would overwrite `X` itself."""
-    return method(copy.deepcopy(X))
+    def take(self, rows: Any) -> Table:
+        return Table(self.columns, _safe_indexing(self.sample, np.asarray(rows)))
+
+    def read(self, groups: Mapping[str, Sequence[int]]) -> dict[str, np.ndarray]:
+        """Return groups of the sample's columns, as matrices of text or float64."""
+        vectors, result = read_columns(self.sample), {}
+        for name, positions in groups.items():
+            runs = [
+                list(run)
+                for _, run in groupby(positions, lambda k: id(self.columns[k].source))
+            ]
+            result[name] = np.hstack(
+                [
+                    _held(np.transpose([vectors[k] for k in run]), self.columns[run[0]])
+                    for run in runs
+                ]
+            )
+        return result
 
 
 def is_missing(value: Any) -> bool:
@@ -57,10 +77,37 @@ def is_missing(value: Any) -> bool:
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
 
 
-def column_names(X: Any) -> list[Any] | None:
-    """Return the names of a frame's columns, and None for anything else."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return frame.columns if isinstance(frame, nw.DataFrame) else None
+def _held(values: np.ndarray, column: Column) -> np.ndarray:
+    """Return a matrix of scikit-learn's values, as an export holds that column's."""
+    if not column.is_text and values.dtype != object:
+        return values.astype(np.float64)
+    missing = column.marker if column.is_text else np.nan
+    filled = [missing if is_missing(x) else x for x in values.ravel().tolist()]
+    return np.array(filled, object if column.is_text else float).reshape(values.shape)
+
+
+def float_type(dtype: np.dtype) -> type:
+    # Integers and bools are held as floats, which leaves room for NaN.
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+
+def typed_as(sample: Any, columns: Sequence[Column]) -> Table:
+    """Return a step's result, with numbers in the precision that scikit-learn gave."""
+    sample = sample.tocsr() if sparse.issparse(sample) else sample
+    vectors = read_columns(_safe_indexing(sample, [0]))
+    if len(columns) != len(vectors):
+        raise UnsupportedStep(
+            f"it gives {len(vectors)} columns, and its export {len(columns)}. Replace "
+            "it, or apply it outside the model."
+        )
+    cast = cache(Tensor.astype)
+    typed = []
+    for column, vector in zip(columns, vectors):
+        x = column.source
+        if x.dtype == bool or (x.dtype != object and vector.dtype.kind in "biuf"):
+            x = cast(x, float_type(vector.dtype))
+        typed.append(column if x is column.source else replace(column, source=x))
+    return Table(typed, sample)
 
 
 def columns_of(x: Tensor) -> list[Column]:

@@ -11,28 +11,33 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from skort._export.checked import export
-from skort._export.table import column_names
+from skort._export.frames import column_names
 
 
-def to_onnx(model: Any, X: Any) -> onnx.ModelProto:
-    """Export a fitted model with its preprocessing, and check the result on `X`.
+def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto:
+    """Export a fitted model with its preprocessing, and check the result.
 
-    The export is run in onnxruntime on every row of `X`, and is returned only if it
-    answers as the model does: with the same labels, and with numbers that differ by at
-    most 1e-4 of their column's largest.
+    The export is run in onnxruntime on every row of `X`, and on awkward rows made from
+    the fitted steps: with missing and extreme values, unusual text, and values at
+    thresholds and bin edges. It is returned only if it answers as the model does: with
+    the same labels, and with numbers that differ by at most 1e-4 of their column's
+    largest.
 
     Parameters
     ----------
     model : estimator
         A fitted regressor or classifier: a skort estimator, or any nesting of
-        ``Pipeline``, searches, ``TransformedTargetRegressor``, ``FrozenEstimator``,
-        ``MultiOutputRegressor`` and bagging, voting and stacking ensembles. They may
-        also hold the estimators and transformers that skl2onnx converts. It is not
-        changed.
+        ``Pipeline``, searches, ``TransformedTargetRegressor``, ensembles, and
+        scikit-learn's wrappers for calibration, thresholds and several targets. They
+        may also hold scikit-learn's own transformers and models. It is not changed.
 
     X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
-        Rows such as the model will be given, with their gaps and rare categories. They
-        set the types of the inputs, and the check is only as thorough as they are.
+        Rows such as the model will be given; a few are enough. They set the types of
+        the inputs. For a model that starts with a text vectorizer, a list of texts.
+
+    flat_inputs : bool, default=False
+        Give each column's own input the shape (n,) in place of (n, 1), as MLflow's
+        ONNX flavour needs to serve a frame. An array of numbers still feeds a matrix.
 
     Returns
     -------
@@ -76,7 +81,7 @@ def to_onnx(model: Any, X: Any) -> onnx.ModelProto:
             f"This {type(model).__name__} has no predict method to export. A search "
             "needs refit=True."
         )
-    return export(model, _as_table(X))
+    return export(model, _as_table(X), flat_inputs=flat_inputs)
 
 
 def _as_table(X: Any) -> Any:
@@ -84,8 +89,10 @@ def _as_table(X: Any) -> Any:
         return X.tocsr()
     if column_names(X) is not None:
         return X
-    array = np.asarray(X)
+    # numpy would pad a list's texts to one length, and make text of its numbers too.
+    array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if array.ndim == 0:
         raise TypeError(f"X must be an array or a frame, not {type(X).__name__}.")
-    # numpy turns the numbers in a list into text if there is any text beside them.
-    return np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
+    if array.dtype.kind in "OU" and any(isinstance(x, str) for x in array.flat):
+        return array.astype(object)
+    return np.asarray(X)

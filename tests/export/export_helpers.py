@@ -66,7 +66,7 @@ def graph_classifier(n_outputs, **params):
 
 
 def houses(seed=0):
-    """Return a frame with every usual kind of column, most of them with gaps."""
+    """Return a frame with every usual kind of column, most with missing values."""
     rng = np.random.default_rng(seed)
 
     def draw(values, dtype):
@@ -88,7 +88,7 @@ def houses(seed=0):
 
 
 def plain_table(data):
-    """Return the columns of an array or a frame as lists, with None for gaps."""
+    """Return the columns of an array or a frame as lists, with None if missing."""
     if isinstance(data, pl.DataFrame):
         return data.to_dict(as_series=False)
     frame = pd.DataFrame(data.toarray() if sparse.issparse(data) else data)
@@ -123,7 +123,9 @@ def assert_same_answers(outputs, model, data):
     assert outputs["label"].tolist() == predictions.tolist()
     assert type(outputs["label"].item(0)) is type(predictions.item(0))
     if hasattr(model, "predict_proba"):
-        assert_allclose(outputs["probabilities"], model.predict_proba(data), **close)
+        expected = model.predict_proba(data)
+        expected = np.hstack(expected) if isinstance(expected, list) else expected
+        assert_allclose(outputs["probabilities"], expected, **close)
     elif hasattr(model, "decision_function"):
         scores = model.decision_function(data).reshape(len(predictions), -1)
         assert_allclose(outputs["scores"][:, -scores.shape[1] :], scores, **close)
@@ -134,7 +136,7 @@ def assert_portable(exported):
     onnx.checker.check_model(exported, full_check=True)
     assert exported.ir_version <= 10
     for opset in exported.opset_import:
-        assert opset.version <= {"": 21, "ai.onnx.ml": 4}[opset.domain]
+        assert opset.version <= {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}[opset.domain]
 
 
 def assert_exports(model, data, new_data=None):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skl2onnx
+from scipy import special
 from export_helpers import (
     BINARY,
     Y2,
@@ -27,12 +28,12 @@ from sklearn.ensemble import (
 )
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
     OneHotEncoder,
     PowerTransformer,
-    SplineTransformer,
     StandardScaler,
 )
 
@@ -91,11 +92,11 @@ def nested(transformer):
 
 def test_step_without_a_converter():
     message = (
-        r"step 'prepare__numbers__odd' \(SplineTransformer\): skl2onnx has no "
+        r"step 'prepare__numbers__odd' \(Nystroem\): skl2onnx has no "
         "converter .* apply it outside the model"
     )
     with pytest.raises(ValueError, match=message):
-        skort.to_onnx(nested(SplineTransformer()), X)
+        skort.to_onnx(nested(Nystroem(n_components=3)), X)
 
 
 def test_registered_converter_is_used(register):
@@ -144,7 +145,7 @@ def test_labels_are_checked():
 def test_column_with_both_none_and_nan():
     data = pd.DataFrame({"a": 30 * ["x", None, np.nan, "y"]}, dtype=object)
     model = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(), sgd())
-    with pytest.raises(ValueError, match=r"'simpleimputer' .* gaps of one kind"):
+    with pytest.raises(ValueError, match=r"'simpleimputer' .* missing values of one kind"):
         skort.to_onnx(model.fit(data, Y), data)
 
 
@@ -184,9 +185,9 @@ def test_numbers_held_as_text():
             "inverse of its PowerTransformer .* StandardScaler",
         ),
         (
-            TransformedTargetRegressor(sgd(), func=np.arcsinh, inverse_func=np.sinh),
-            Y,
-            "the function sinh has no ONNX form",
+            TransformedTargetRegressor(sgd(), func=special.erfinv, inverse_func=special.erf),
+            np.tanh(Y / 9),
+            "the function erf has no ONNX form",
         ),
         (
             AdaBoostRegressor(sgd(), n_estimators=2),
@@ -194,15 +195,6 @@ def test_numbers_held_as_text():
             "Cannot export AdaBoostRegressor: .* Use bagging",
         ),
         (GridSearchCV(sgd(), {"alpha": [1]}, cv=2, refit=False), Y, "refit=True"),
-        (
-            StackingClassifier(
-                [("linear", sgd_classifier(loss="log_loss"))],
-                stack_method="decision_function",
-                cv=2,
-            ),
-            BINARY,
-            "step 'linear' .* Use stack_method='auto'",
-        ),
         (
             StackingClassifier([("net", mlp_classifier())], mlp_classifier(), cv=2),
             (Y2 > 0).astype(int),

@@ -1,4 +1,4 @@
-"""Transformers that arrange other transformers."""
+"""Transformers that arrange other transformers, or select columns."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from skort._export.frames import column_names
 from skort._export.step import Step
 from skort._export.table import (
     Column,
     Table,
-    column_names,
     columns_of,
     numbers,
 )
@@ -32,6 +32,10 @@ def pipeline(step: Step, model: Any, table: Table) -> Sequence[Column]:
 
 def frozen(step: Step, model: Any, table: Table) -> Sequence[Column]:
     return step.child(None, model.estimator, table).transform().columns
+
+
+def selector(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    return [table.columns[k] for k in model.get_support(indices=True)]
 
 
 def feature_union(step: Step, model: Any, table: Table) -> Sequence[Column]:

@@ -10,11 +10,13 @@ import numpy as np
 import onnx
 from onnx import helper, inliner
 from sklearn.base import is_classifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
 from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, variable_type
-from skort._export.inputs import dense
+from skort._export.converters.guards import never_empty
+from skort._export.frames import dense
 from skort._export.step import Outputs, Step
 from skort._export.table import (
     Column,
@@ -24,6 +26,7 @@ from skort._export.table import (
     join,
     numbers,
 )
+from skort._export.tree_nodes import trees_in
 from skort._graph.serialize import to_model
 from skort._graph.tensor import OPSET, ROWS, Tensor, apply, op
 from skort._runtime.session import Session
@@ -39,18 +42,14 @@ _REMEDY = (
 
 def transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     # Of several outputs, such as a cluster and the distances, `transform` is the last.
-    result = _call(step, model, table)[-1]
-    if result.dtype == object:
-        return columns_of(result)
-    single = all(column.source.dtype == np.float32 for column in table.columns)
-    return columns_of(result.astype(np.float32 if single else np.float64))
+    return columns_of(_call(step, model, table)[-1])
 
 
 def predictor(step: Step, model: Any, table: Table) -> Outputs:
     if any(isinstance(part, SklearnOnnxMixin) for part in model.get_params().values()):
         raise UnsupportedStep(
             "skort estimators don't export inside this kind of model. Use bagging, "
-            "voting, stacking or MultiOutputRegressor, or export them one by one."
+            "voting, stacking or OneVsRestClassifier, or export them one by one."
         )
     first, *others = _call(step, model, table)
     if not is_classifier(model):
@@ -58,13 +57,17 @@ def predictor(step: Step, model: Any, table: Table) -> Outputs:
     label = op("Squeeze", first, [1]) if first.shape[1] == 1 else first
     if label.dtype != object and model.classes_.dtype.kind in "bf":
         label = label.astype(model.classes_.dtype)
+    outputs = {"label": label}
     if hasattr(model, "predict_proba"):
-        return {"label": label, "probabilities": others[0]}
+        outputs["probabilities"] = others[0]
+        if not (step.needs_scores and hasattr(model, "decision_function")):
+            return outputs
+        _, *others = _call(step, model, table, {"raw_scores": True})
     if hasattr(model, "decision_function"):
         # For a binary SVC, skl2onnx keeps libsvm's sign, which scikit-learn flips.
         flip = isinstance(model, SVC | NuSVC) and len(model.classes_) == 2
-        return {"label": label, "scores": -others[0] if flip else others[0]}
-    return {"label": label}
+        outputs["scores"] = -others[0] if flip else others[0]
+    return outputs
 
 
 def link(
@@ -77,34 +80,50 @@ def link(
     return _inline_functions(model)
 
 
-def _call(step: Step, estimator: Any, table: Table) -> tuple[Tensor, ...]:
+def _call(
+    step: Step, estimator: Any, table: Table, options: Any = None
+) -> list[Tensor]:
     """Return the outputs of skl2onnx's model for the estimator, each as a matrix."""
     if all(column.is_text for column in table.columns):
         candidates = [join(table.columns, object)]
     elif any(column.is_text for column in table.columns):
         raise UnsupportedStep(f"it is given both text and numbers. {_REMEDY}")
     else:
+        x = numbers(table.columns, _input_type(estimator))
         # Many converters and kernels exist only in float32.
-        x = numbers(table.columns)
         candidates = [x] if x.dtype == np.float32 else [x, x.astype(np.float32)]
     for x in candidates:
         try:
-            model = _convert(estimator, x)
+            model = _convert(estimator, x, options)
             results = _try_out(model, x, table.sample)
             break
         except UnsupportedStep:
             if x is candidates[-1]:
                 raise
-    functions = step.trace.functions
-    functions.append(_as_function(model, f"step{len(functions)}", results))
-    types = [(result.dtype, (ROWS, result.shape[1])) for result in results]
-    name = type(estimator).__name__
-    return apply(
-        functions[-1].name, [x], {}, types=types, domain=_DOMAIN, opset=1, name=name
+    name = f"step{len(step.trace.functions)}"
+    step.trace.functions.append(_as_function(model, name, results))
+    if candidates[0].dtype == np.float64 and np.float32 in (x.dtype, results[-1].dtype):
+        step.trace.narrowed[name] = step
+    call: dict[str, Any] = {
+        "types": [(result.dtype, (ROWS, result.shape[1])) for result in results],
+        "domain": _DOMAIN,
+        "opset": 1,
+        "name": type(estimator).__name__,
+    }
+    outputs = never_empty(
+        lambda rows: dict(enumerate(apply(name, [rows], {}, **call))), x
     )
+    return list(outputs.values())
 
 
-def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
+def _input_type(estimator: Any) -> type | None:
+    """Return the type that scikit-learn converts the input to, where that matters."""
+    if isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
+        return np.float64
+    return np.float32 if trees_in(estimator) else None
+
+
+def _convert(estimator: Any, x: Tensor, options: Any) -> onnx.ModelProto:
     import skl2onnx
     from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 
@@ -113,6 +132,7 @@ def _convert(estimator: Any, x: Tensor) -> onnx.ModelProto:
             _convertible_copy(estimator),
             initial_types=[("X", variable_type(x))],
             target_opset=dict(_TARGET_OPSETS),
+            options=options,
         )
     except (MissingConverter, MissingShapeCalculator) as error:
         raise UnsupportedStep(
@@ -141,7 +161,7 @@ def _convertible_copy(estimator: Any) -> Any:
     parts: dict[int, Any] = {}
     twin = copy.deepcopy(estimator, parts)
     for part in parts.values():
-        # A tree splits gaps off at infinity, on which skl2onnx loops for ever.
+        # A tree splits NaN off at infinity, on which skl2onnx loops for ever.
         if isinstance(part, BaseDecisionTree) and hasattr(part, "tree_"):
             thresholds = part.tree_.threshold
             thresholds[np.isposinf(thresholds)] = _ABOVE_ANY_VALUE

@@ -1,4 +1,4 @@
-"""Encoders of categories, which may be text, numbers or gaps."""
+"""Encoders of categories, which may be text, numbers or missing."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skort._export.converters.strings import find_text
 from skort._export.step import Step
 from skort._export.table import (
     Column,
@@ -32,7 +33,7 @@ def one_hot_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
             codes = np.append(codes, codes.max() if grouped else -1)
         if kept.size:
             code = _encode(column, categories, codes)
-            columns += columns_of((code == kept).astype(_float_type(model)))
+            columns += columns_of(code == kept)
     return columns
 
 
@@ -44,9 +45,7 @@ def ordinal_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
         codes[~is_nan] = _codes(_is_infrequent(model, k)[~is_nan])
         if model.handle_unknown != "error":
             codes = np.append(codes, model.unknown_value)
-        columns += columns_of(
-            _encode(column, categories, codes.astype(_float_type(model)))
-        )
+        columns += columns_of(_encode(column, categories, codes))
     return columns
 
 
@@ -61,17 +60,6 @@ def target_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
     return columns
 
 
-def find_text(
-    x: Tensor, keys: Sequence[str], values: Sequence[int], default: int
-) -> Tensor:
-    """Return the value of each string in `x`."""
-    attrs = {"keys_strings": keys, "values_int64s": values, "default_int64": default}
-    types = [(np.dtype(np.int64), x.shape)]
-    return apply("LabelEncoder", [x], attrs, types=types, domain="ai.onnx.ml", opset=2)[
-        0
-    ]
-
-
 def _encode(column: Column, categories: np.ndarray, codes: np.ndarray) -> Tensor:
     """Return each row's code. `codes` may end with one for unknown categories.
 
@@ -81,36 +69,38 @@ def _encode(column: Column, categories: np.ndarray, codes: np.ndarray) -> Tensor
     x = join([column], column.source.dtype)
     unknown = len(categories)
     known = {c: k for k, c in enumerate(categories.tolist()) if not is_missing(c)}
-    gap = unknown
+    missing = unknown
     for k, category in enumerate(categories):
         if is_missing(category) and column.missing_is_none in (None, category is None):
-            gap = k
+            missing = k
     if any(isinstance(category, str) != column.is_text for category in known):
         raise UnsupportedStep(
             "a column holds numbers where it was fitted on text, or the reverse. Pass "
-            "an X with the training data's types, and more than gaps in each column."
+            "an X with the training data's types, and a value in each column."
         )
     if column.is_text:
-        index = _find_string(x, known, column.marker, gap, unknown)
+        index = _find_string(x, known, column.marker, missing, unknown)
     else:
-        index = _find_number(x.astype(np.float64), known, gap, unknown)
+        index = _find_number(x.astype(np.float64), known, missing, unknown)
     name = f"known_categories/{column.name}"  # onnxruntime's error shows it
     return apply("Gather", [constant(codes), index], {}, name=name)[0]
 
 
 def _find_string(
-    x: Tensor, known: dict[Any, int], marker: str, gap: int, unknown: int
+    x: Tensor, known: dict[Any, int], marker: str, missing: int, unknown: int
 ) -> Tensor:
     if marker in known:
         raise UnsupportedStep(
             f"one of its categories is the text {marker!r}, which the export "
-            "would read as a gap. Pass an X that holds that category, and another "
-            "string will stand for gaps."
+            "would read as a missing value. Pass an X that holds that category, and "
+            "another string will stand for missing values."
         )
-    return find_text(x, [*known, marker], [*known.values(), gap], unknown)
+    return find_text(x, [*known, marker], [*known.values(), missing], unknown)
 
 
-def _find_number(x: Tensor, known: dict[Any, int], gap: int, unknown: int) -> Tensor:
+def _find_number(
+    x: Tensor, known: dict[Any, int], missing: int, unknown: int
+) -> Tensor:
     keys = np.array(list(known), dtype=np.float64)
     if len(np.unique(keys)) < len(keys):
         raise UnsupportedStep(
@@ -121,7 +111,7 @@ def _find_number(x: Tensor, known: dict[Any, int], gap: int, unknown: int) -> Te
     # The first match wins, and the last candidate matches every number.
     matches = op("Concat", x == keys, is_nan, ~is_nan, axis=1)
     first = op("ArgMax", matches.astype(np.float32), axis=1)
-    return op("Gather", [*known.values(), gap, unknown], first)
+    return op("Gather", [*known.values(), missing, unknown], first)
 
 
 def _is_infrequent(model: Any, k: int) -> np.ndarray:
@@ -138,7 +128,3 @@ def _codes(infrequent: np.ndarray) -> np.ndarray:
     """Number the categories in order. The infrequent ones share the last number."""
     frequent = ~infrequent
     return np.where(frequent, np.cumsum(frequent) - 1, frequent.sum()).astype(np.int64)
-
-
-def _float_type(model: Any) -> type:
-    return np.float32 if np.dtype(model.dtype) == np.float32 else np.float64

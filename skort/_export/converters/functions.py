@@ -1,8 +1,8 @@
-"""Functions of single values: `FunctionTransformer`, and undoing a scaled target."""
+"""Users' functions, in a `FunctionTransformer` or to undo a transformed target."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,34 +16,34 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from skort import ops
+from skort._export.converters.traced_array import TracedArray
+from skort._export.frames import column_names, read_columns
 from skort._export.step import Step
 from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,
     columns_of,
+    join,
     numbers,
 )
 from skort._graph.tensor import Tensor
 
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
-_FUNCTIONS: dict[Any, Callable[[Tensor], Tensor]] = {
-    np.abs: ops.abs,
-    np.exp: ops.exp,
-    np.expm1: lambda x: ops.exp(x) - 1,
-    np.log: ops.log,
-    np.log1p: lambda x: ops.log(1 + x),
-    np.sqrt: ops.sqrt,
-    np.square: ops.square,
-}
 
 
 def function_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     if model.func is None:
         return table.columns
-    function = _traceable(model.func)
-    return columns_of(function(numbers(table.columns, np.float64)))
+    # An export is fed bools as floats, on which `+`, `&` and `~` mean other things.
+    head = table.take([0]).sample
+    columns = [
+        Column(join([column], bool)) if vector.dtype == bool else column
+        for column, vector in zip(table.columns, read_columns(head))
+    ]
+    names = None if model.validate else column_names(head)
+    x = TracedArray.of(columns, len(head.shape), names)
+    return _call(model.func, x, model.kw_args)
 
 
 def inverse_transform(transformer: Any, y: Tensor) -> Tensor:
@@ -55,8 +55,11 @@ def inverse_transform(transformer: Any, y: Tensor) -> Tensor:
             y = y if member in (None, "passthrough") else inverse_transform(member, y)
         return y
     if isinstance(transformer, FunctionTransformer):
-        function = transformer.inverse_func
-        return y if function is None else _traceable(function)(y)
+        if transformer.inverse_func is None:
+            return y
+        x = TracedArray.of(columns_of(y), 2)
+        columns = _call(transformer.inverse_func, x, transformer.inv_kw_args)
+        return numbers(columns, np.float64)
     if isinstance(transformer, _SCALERS):
         # Two points give the straight line.
         points = np.repeat([[0.0], [1.0]], transformer.n_features_in_, axis=1)
@@ -69,11 +72,19 @@ def inverse_transform(transformer: Any, y: Tensor) -> Tensor:
     )
 
 
-def _traceable(function: Any) -> Callable[[Tensor], Tensor]:
-    if not isinstance(function, np.ufunc) or function not in _FUNCTIONS:
+def _call(
+    function: Callable[..., Any], x: TracedArray, keywords: Mapping[str, Any] | None
+) -> list[Column]:
+    try:
+        result = function(x, **(keywords or {}))
+        if not isinstance(result, TracedArray):
+            raise TypeError(f"it returns a {type(result).__name__}")
+    except UnsupportedStep:
+        raise
+    except Exception as error:
         raise UnsupportedStep(
-            f"the function {getattr(function, '__name__', function)} has no ONNX form. "
-            f"Use one of numpy's {', '.join(f.__name__ for f in _FUNCTIONS)}, or apply "
-            "it outside the model."
-        )
-    return _FUNCTIONS[function]
+            f"the function {getattr(function, '__name__', function)} has no ONNX form "
+            f"({error}). Write it with arithmetic, numpy's entrywise functions, clip, "
+            "where, column indexing and np.column_stack, or apply it outside the model."
+        ) from error
+    return result.columns

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from skort._export.composition import chain
-from skort._export.elementwise import inverse_transform
+from skort._export.converters.composition import chain
+from skort._export.converters.functions import inverse_transform
+from skort._export.converters.outputs import (
+    average,
+    classes,
+    from_probabilities,
+    response,
+    winner,
+)
+from skort._export.frames import on_a_copy
 from skort._export.step import Outputs, Step
 from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,
     columns_of,
-    on_a_copy,
+    typed_as,
 )
-from skort._graph.labels import exportable_labels
-from skort._graph.tensor import Tensor, constant, op
-
-_OUTPUT_OF = {"predict_proba": "probabilities", "decision_function": "scores"}
+from skort._graph.tensor import Tensor, op
 
 
 def pipeline(step: Step, model: Any, table: Table) -> Outputs:
@@ -39,52 +44,49 @@ def search(step: Step, model: Any, table: Table) -> Outputs:
 
 
 def transformed_target(step: Step, model: Any, table: Table) -> Outputs:
-    y = _value(step.child("regressor", model.regressor_, table).predict())
+    y = _value(step.child("regressor", model.regressor_, table))
     return {"variable": inverse_transform(model.transformer_, y)}
 
 
-def multi_output_regressor(step: Step, model: Any, table: Table) -> Outputs:
-    parts = [
-        _value(step.child(f"estimators_[{k}]", member, table).predict())
-        for k, member in enumerate(model.estimators_)
-    ]
-    return {"variable": op("Concat", *parts, axis=1)}
-
-
 def bagging_regressor(step: Step, model: Any, table: Table) -> Outputs:
-    values = [_value(member.predict()) for member in _bagged(step, model, table)]
-    return {"variable": _average(values)}
+    values = [_value(member) for member in _bagged(step, model, table)]
+    return {"variable": average(values)}
 
 
 def bagging_classifier(step: Step, model: Any, table: Table) -> Outputs:
-    votes = []
+    votes, scores = [], []
     for member in _bagged(step, model, table):
         outputs = member.predict()
+        if "scores" in outputs:
+            scores.append(response(outputs, "decision_function"))
         if "probabilities" not in outputs:
             votes.append(_vote(outputs, model))
             continue
-        vote = outputs["probabilities"].astype(np.float64)
+        vote = response(outputs, "predict_proba")
         # A member's rows may have lacked some of the classes.
         if len(seen := member.estimator.classes_) < len(model.classes_):
-            vote = vote @ np.eye(len(model.classes_))[seen]
+            vote = op("Gemm", vote, np.eye(len(model.classes_))[seen])
         votes.append(vote)
-    probabilities = _average(votes)
-    return {"label": _winner(model, probabilities), "probabilities": probabilities}
+    result = from_probabilities(model, average(votes))
+    return (
+        {**result, "scores": average(scores)}
+        if scores and step.needs_scores
+        else result
+    )
 
 
 def voting_regressor(step: Step, model: Any, table: Table) -> Outputs:
-    values = [_value(member.predict()) for member in _named(step, model, table)]
-    return {"variable": _average(values, _weights(model))}
+    values = [_value(member) for member in _named(step, model, table)]
+    return {"variable": average(values, _weights(model))}
 
 
 def voting_classifier(step: Step, model: Any, table: Table) -> Outputs:
     members = [member.predict() for member in _named(step, model, table)]
     if model.voting == "hard":
         votes = [_vote(outputs, model) for outputs in members]
-        return {"label": _winner(model, _average(votes, _weights(model)))}
-    votes = [outputs["probabilities"].astype(np.float64) for outputs in members]
-    probabilities = _average(votes, _weights(model))
-    return {"label": _winner(model, probabilities), "probabilities": probabilities}
+        return {"label": winner(model, average(votes, _weights(model)))}
+    votes = [response(outputs, "predict_proba") for outputs in members]
+    return from_probabilities(model, average(votes, _weights(model)))
 
 
 def stacking(step: Step, model: Any, table: Table) -> Outputs:
@@ -94,15 +96,15 @@ def stacking(step: Step, model: Any, table: Table) -> Outputs:
         columns += _stacked_features(model, member, method)
     if model.passthrough:
         columns += table.columns
-    features = Table(columns, on_a_copy(model.transform, table.sample))
+    features = typed_as(on_a_copy(model.transform, table.sample), columns)
     outputs = step.child("final_estimator", model.final_estimator_, features).predict()
     if not is_classifier(model):
         return outputs
-    return {**outputs, "label": _classes(model, outputs["label"].astype(np.int64))}
+    return {**outputs, "label": classes(model, outputs["label"])}
 
 
 def _stacked_features(model: Any, member: Step, method: str) -> list[Column]:
-    outputs = member.predict()
+    outputs = member.predict(method)
     if not is_classifier(member.estimator):
         return columns_of(outputs["variable"])
     if outputs["label"].ndim > 1:
@@ -110,14 +112,7 @@ def _stacked_features(model: Any, member: Step, method: str) -> list[Column]:
             "it stacks multilabel classifiers. Export one multilabel classifier, or "
             "one stack for each label."
         )
-    if method == "predict":
-        return [Column(op("Unsqueeze", outputs["label"].astype(np.float64), [1]))]
-    if _OUTPUT_OF[method] not in outputs:
-        raise UnsupportedStep(
-            f"it stacks the {method} of {member}, whose export has probabilities in "
-            "its place. Use stack_method='auto'."
-        )
-    columns = columns_of(outputs[_OUTPUT_OF[method]])
+    columns = columns_of(response(outputs, method))
     return columns[-1:] if len(model.classes_) == 2 else columns
 
 
@@ -143,25 +138,11 @@ def _weights(model: Any) -> list[float] | None:
     return [w for w, member in zip(model.weights, members) if member != "drop"]
 
 
-def _value(outputs: Outputs) -> Tensor:
-    return outputs["variable"].astype(np.float64)
+def _value(member: Step) -> Tensor:
+    return response(member.predict(), "predict")
 
 
 def _vote(outputs: Outputs, model: Any) -> Tensor:
     """Return a member's label, which is a position in `classes_`, as a one-hot row."""
     label = op("Unsqueeze", outputs["label"].astype(np.int64), [1])
     return (label == np.arange(len(model.classes_))).astype(np.float64)
-
-
-def _average(values: Sequence[Tensor], weights: list[float] | None = None) -> Tensor:
-    if weights is None:
-        return op("Sum", *values) / len(values)
-    return op("Sum", *(x * w for x, w in zip(values, weights))) / sum(weights)
-
-
-def _winner(model: Any, votes: Tensor) -> Tensor:
-    return _classes(model, op("ArgMax", votes, axis=1, keepdims=0))
-
-
-def _classes(model: Any, index: Tensor) -> Tensor:
-    return op("Gather", constant(exportable_labels(model.classes_)), index)

@@ -1,0 +1,80 @@
+"""Reading and changing the data that scikit-learn passes from step to step.
+
+It is an array, a sparse matrix, a frame or a series, of any library.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+
+def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
+    """Return `method(X)`. A step with `copy=False` would overwrite `X` itself."""
+    return method(copy.deepcopy(X))
+
+
+def dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """Return the names of a frame's columns, and None for anything else."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame.columns if isinstance(frame, nw.DataFrame) else None
+
+
+def read_columns(X: Any) -> Sequence[np.ndarray]:
+    """Return each column as a vector. Those of a frame keep their own types."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [np.asarray(series.to_native()) for series in frame.iter_columns()]
+    values = dense(X)
+    return values.reshape(len(values), -1).T  # type: ignore[return-value]
+
+
+def with_entries(
+    X: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> Any:
+    """Return a copy of `X` in which ``X[rows, columns] = values``."""
+    wrapped = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.Series):
+        frame = with_entries(wrapped.to_frame().to_native(), rows, columns, values)
+        return nw.from_native(frame, eager_only=True)[:, 0].to_native()
+    if not isinstance(wrapped, nw.DataFrame):
+        matrix = _changed(np.transpose(read_columns(X)), (rows, columns), values)
+        return type(X)(matrix) if sparse.issparse(X) else matrix.reshape(X.shape)
+    old = read_columns(X)
+    new = {
+        k: _changed(old[k], rows[columns == k], values[columns == k])
+        for k in np.unique(columns).tolist()
+    }
+    if wrapped.implementation.is_pandas_like():
+        X, library = X.copy(), nw.get_native_namespace(wrapped)
+        for k, vector in new.items():  # pandas would infer a type, and make None NaN
+            X.isetitem(k, library.Series(vector, X.index, vector.dtype))
+        return X
+    series = [
+        nw.new_series(
+            wrapped.columns[k],
+            vector.tolist() if vector.dtype == object else vector,
+            backend=wrapped.implementation,
+        )
+        for k, vector in new.items()
+    ]
+    return wrapped.with_columns(series).to_native()
+
+
+def _changed(array: np.ndarray, index: Any, values: np.ndarray) -> np.ndarray:
+    # Integers and bools become floats, which is how an export is fed them.
+    kind = array.dtype.kind
+    result = array.astype(
+        np.float64 if kind in "biu" else array.dtype if kind == "f" else object
+    )
+    result[index] = values
+    return result

@@ -1,0 +1,58 @@
+"""The error for an export that is wrong: the step, the cause and the remedy."""
+
+from __future__ import annotations
+
+import reprlib
+
+from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
+
+from skort._export.compare import Difference
+from skort._export.frames import read_columns
+from skort._export.probes import MISSING
+from skort._export.step import Step
+from skort._export.table import Table
+
+_READERS_OF_MISSING_TEXT = (
+    MissingIndicator,
+    OneHotEncoder,
+    OrdinalEncoder,
+    SimpleImputer,
+    TargetEncoder,
+)
+
+
+def refusal(
+    step: Step, difference: Difference, table: Table, kind: str | None
+) -> ValueError:
+    """Return the error for a difference on `table`: a probe of some `kind`, or `X`."""
+    if difference.is_failure:
+        rows = f"rows with {kind}" if kind else "X"
+        problem = f"fails on {rows}. {difference.description}"
+    else:
+        row = f"row {difference.rows[0]} of X"
+        if kind:
+            values = read_columns(table.take(difference.rows[:1]).sample)
+            row = f"a row with {kind}, {reprlib.repr([x.item() for x in values])}"
+        problem = f"answers differently: on {row}, {difference.description}."
+    return ValueError(f"The export of {step} {problem} {_remedy(step, kind)}")
+
+
+def _remedy(step: Step, kind: str | None) -> str:
+    if type(step.estimator) in _READERS_OF_MISSING_TEXT:
+        return (
+            "Give each column values of one type and missing values of one kind: "
+            "scikit-learn tells None from NaN, and an export can't."
+        )
+    if type(step.estimator) is KNNImputer:
+        return (
+            "Some of its neighbours are equally distant, up to rounding. Use "
+            "SimpleImputer in its place."
+        )
+    if kind == MISSING:
+        return "Put a SimpleImputer before it, or replace it."
+    return (
+        "Replace this step, or apply it outside the model. If the cause is rounding, "
+        "standardise its input; if it is a subclass, the export doesn't follow the "
+        "methods that it overrides."
+    )
