@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils.validation import check_is_fitted
 
 from skort._export.checked import export
 from skort._export.frames import column_names
@@ -75,7 +74,6 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
             "skort.to_onnx takes a regressor or a classifier, or a Pipeline that ends "
             f"in one. This {type(model).__name__} is neither."
         )
-    check_is_fitted(model)
     if not hasattr(model, "predict"):
         raise ValueError(
             f"This {type(model).__name__} has no predict method to export. A search "

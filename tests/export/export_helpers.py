@@ -136,7 +136,9 @@ def assert_portable(exported):
     onnx.checker.check_model(exported, full_check=True)
     assert exported.ir_version <= 10
     for opset in exported.opset_import:
-        assert opset.version <= {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}[opset.domain]
+        assert (
+            opset.version <= {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}[opset.domain]
+        )
 
 
 def assert_exports(model, data, new_data=None):

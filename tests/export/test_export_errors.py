@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import skl2onnx
-from scipy import special
 from export_helpers import (
     BINARY,
     Y2,
@@ -16,6 +15,7 @@ from export_helpers import (
     sgd,
     sgd_classifier,
 )
+from scipy import special
 from skl2onnx import _supported_operators
 from skl2onnx.common import _registration
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -145,7 +145,9 @@ def test_labels_are_checked():
 def test_column_with_both_none_and_nan():
     data = pd.DataFrame({"a": 30 * ["x", None, np.nan, "y"]}, dtype=object)
     model = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(), sgd())
-    with pytest.raises(ValueError, match=r"'simpleimputer' .* missing values of one kind"):
+    with pytest.raises(
+        ValueError, match=r"'simpleimputer' .* missing values of one kind"
+    ):
         skort.to_onnx(model.fit(data, Y), data)
 
 
@@ -185,7 +187,9 @@ def test_numbers_held_as_text():
             "inverse of its PowerTransformer .* StandardScaler",
         ),
         (
-            TransformedTargetRegressor(sgd(), func=special.erfinv, inverse_func=special.erf),
+            TransformedTargetRegressor(
+                sgd(), func=special.erfinv, inverse_func=special.erf
+            ),
             np.tanh(Y / 9),
             "the function erf has no ONNX form",
         ),

@@ -26,11 +26,12 @@ _TAIL = 1e-7
 
 def bins(step: Step, model: Any, table: Table) -> Sequence[Column]:
     x = numbers(table.columns, model.dtype).astype(np.float64)
-    codes = [np.arange(n_bins) for n_bins in model.n_bins_]
+    # A nearly constant column may be left with no bin, and gets the code 0.
+    codes = [np.arange(max(n_bins, 1)) for n_bins in model.n_bins_]
     code = Intervals(x, [edges[1:-1] for edges in model.bin_edges_]).pick(codes)
     if model.encode == "ordinal":
         return columns_of(code)
-    owners = np.repeat(np.arange(len(codes)), model.n_bins_)
+    owners = np.repeat(np.arange(len(codes)), list(map(len, codes)))
     return columns_of(op("Gather", code, owners, axis=1) == np.concatenate(codes))
 
 
@@ -80,9 +81,11 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
         x = ops.where(op("IsNaN", turned), 0, turned)  # a constant column has no period
     elif model.extrapolation == "error":
         x = failing_where((x < first) | (x > last), x, "within_knots")
-    # The last knot still belongs to the interval below it.
-    intervals = Intervals(x, list(np.c_[knots[:, :-1], np.nextafter(last, np.inf)]))
-    starts = np.c_[first, knots]
+    # The last knot is an interval by itself: it is inside, but has no piece above it.
+    before, beyond = np.nextafter(first, -np.inf), np.nextafter(last, np.inf)
+    intervals = Intervals(x, list(np.c_[knots, beyond]))
+    is_continued = model.extrapolation == "continue"
+    starts = np.c_[before, knots, beyond] if is_continued else np.c_[first, knots, last]
     series = [_taylor(model, *both) for both in zip(model.bsplines_, starts)]
     y = polynomial(
         op("Unsqueeze", x - intervals.pick(list(starts)), [2]),
@@ -98,6 +101,10 @@ def _taylor(model: Any, spline: Any, starts: np.ndarray) -> np.ndarray:
     """Return the coefficients by power, interval and basis function."""
     powers = range(model.degree + 1)
     series = np.array([spline(starts, nu=k) / math.factorial(k) for k in powers])
-    kept = {"constant": min(1, model.degree), "linear": 2}
-    series[kept.get(model.extrapolation, len(powers)) :, [0, -1]] = 0
+    if model.extrapolation in ("constant", "linear"):
+        # Outside, only the first terms of the outermost basis functions go on.
+        is_linear = model.extrapolation == "linear"
+        n_functions = model.degree + (is_linear and model.degree <= 1)
+        series[1 + is_linear :, [0, -1]] = 0
+        series[:, 0, n_functions:] = series[:, -1, : -n_functions or None] = 0
     return series
