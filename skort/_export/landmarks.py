@@ -6,13 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import Binarizer, MinMaxScaler
+from sklearn import preprocessing
+from sklearn.feature_extraction.text import CountVectorizer
 
 from skort._export.step import Step
 from skort._export.table import is_missing
 from skort._export.tree_nodes import Tree, trees_in
 
-#: Text that no model is likely to have seen, in which others have got lost.
+ENCODERS = (
+    preprocessing.OneHotEncoder,
+    preprocessing.OrdinalEncoder,
+    preprocessing.TargetEncoder,
+)
+#: Text of the kinds on which tokenizers and changes of case disagree.
 TEXTS = (
     "",
     " ",
@@ -28,13 +34,12 @@ TEXTS = (
 def landmarks(step: Step, max_rows: int) -> Iterator[tuple[str, Mapping[int, Any]]]:
     """Yield kinds of value that `fit` made special, and each column's values."""
     model, columns = step.estimator, step.table.columns
-    learned = vars(model)  # not what a wrapper looks up in its member
-    if "categories_" in learned:
+    if isinstance(model, ENCODERS):
         known = [[c for c in each if not is_missing(c)] for each in model.categories_]
         yield "a known category", dict(enumerate(known))
-    if "vocabulary_" in learned and columns[0].is_text:
+    if isinstance(model, CountVectorizer):
         yield "words of its vocabulary", {0: _documents(model)}
-    if not is_missing(marker := learned.get("missing_values")):
+    if not is_missing(marker := getattr(model, "missing_values", None)):
         kind = isinstance(marker, str)
         yield (
             repr(marker),
@@ -49,16 +54,15 @@ def landmarks(step: Step, max_rows: int) -> Iterator[tuple[str, Mapping[int, Any
 
 
 def _edges(model: Any, width: int) -> Any:
-    learned = vars(model)
-    if "bin_edges_" in learned:
+    if isinstance(model, preprocessing.KBinsDiscretizer):
         return [edges[np.isfinite(edges)] for edges in model.bin_edges_]
-    if "quantiles_" in learned:
+    if isinstance(model, preprocessing.QuantileTransformer):
         return map(np.unique, model.quantiles_.T)
-    if "bsplines_" in learned:
+    if isinstance(model, preprocessing.SplineTransformer):
         return [spline.t for spline in model.bsplines_]
-    if isinstance(model, MinMaxScaler):
+    if isinstance(model, preprocessing.MinMaxScaler):
         return np.c_[model.data_min_, model.data_max_]
-    if isinstance(model, Binarizer):
+    if isinstance(model, preprocessing.Binarizer):
         return np.full((width, 1), model.threshold)
     return []
 
@@ -97,12 +101,12 @@ def _documents(vectorizer: Any) -> list[str]:
     """Return texts that between them have every term, written in several ways."""
     terms = np.array(list(vectorizer.vocabulary_), object)
     stop_word = min(vectorizer.get_stop_words() or ["a"])
-    texts = [" ".join(part) for part in np.array_split(terms, 4)]
+    texts = [" ".join(part) for part in np.array_split(terms, len(terms) // 4096 + 1)]
     return [
         variant
         for text in texts
         for variant in (
-            f"{text} {text}",
+            text + 2 * f" {text[: len(text) // 2]}",  # equal counts would cancel
             text.upper(),
             text.title().replace(" ", ", \u00a0\n"),
             text.replace(" ", f" {stop_word} "),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skort._export.frames import with_entries
-from skort._export.landmarks import TEXTS, landmarks
+from skort._export.landmarks import ENCODERS, TEXTS, landmarks
 from skort._export.step import Record, Trace
 from skort._export.table import Column, Table
 
@@ -64,20 +64,22 @@ def probes(
 def missing_values(trace: Trace) -> dict[Column, Any]:
     """Return what stands for a missing value, None or NaN, in each column of `X`."""
     # If X doesn't show which, it is the one that the steps on that column know.
-    read_as_none = {
-        column
-        for step, *_ in trace.records
-        if vars(step.estimator).get("missing_values", np.nan) is None
-        or any(c[-1] is None for c in vars(step.estimator).get("categories_", ()))
-        for column in step.table.columns
-    }
-    return {
-        c: None
-        if c.missing_is_none or (c.missing_is_none is None and c in read_as_none)
-        else np.nan
-        for c in trace.records[-1].step.table.columns
-        if not c.fault
-    }
+    readers = [step for step, *_ in trace.records if _knows_none(step.estimator)]
+    guessed = {column for step in readers for column in step.table.columns}
+    values = {}
+    for column in trace.records[-1].step.table.columns:
+        is_none = column.missing_is_none
+        if is_none is None:
+            is_none = column in guessed
+        if not column.fault:
+            values[column] = None if is_none else np.nan
+    return values
+
+
+def _knows_none(model: Any) -> bool:
+    if isinstance(model, ENCODERS):
+        return any(categories[-1] is None for categories in model.categories_)
+    return getattr(model, "missing_values", np.nan) is None
 
 
 def _is_plain_number(column: Column) -> bool:

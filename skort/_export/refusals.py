@@ -5,21 +5,13 @@ from __future__ import annotations
 import reprlib
 
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from skort._export.compare import Difference
 from skort._export.frames import read_columns
+from skort._export.landmarks import ENCODERS
 from skort._export.probes import MISSING
 from skort._export.step import Step
 from skort._export.table import Table
-
-_READERS_OF_MISSING_TEXT = (
-    MissingIndicator,
-    OneHotEncoder,
-    OrdinalEncoder,
-    SimpleImputer,
-    TargetEncoder,
-)
 
 
 def refusal(
@@ -39,7 +31,7 @@ def refusal(
 
 
 def _remedy(step: Step, kind: str | None) -> str:
-    if type(step.estimator) in _READERS_OF_MISSING_TEXT:
+    if type(step.estimator) in (*ENCODERS, MissingIndicator, SimpleImputer):
         return (
             "Give each column values of one type and missing values of one kind: "
             "scikit-learn tells None from NaN, and an export can't."

@@ -10,9 +10,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn.preprocessing import KBinsDiscretizer, QuantileTransformer
 
 from skort import ops
 from skort._export.converters.intervals import Intervals
+from skort._export.landmarks import ENCODERS
 from skort._export.step import Step
 from skort._export.table import Table, UnsupportedStep, columns_of, numbers
 from skort._graph.tensor import Node, Tensor
@@ -41,12 +43,11 @@ def snapped_input(step: Step) -> Table:
 
 def _jumps(model: Any) -> dict[int, tuple[np.ndarray, float]]:
     """Return, for the columns that have any, the points of a jump and the range."""
-    learned = vars(model)
-    if "bin_edges_" in learned:
+    if isinstance(model, KBinsDiscretizer):
         both = [(edges[1:-1], edges) for edges in model.bin_edges_]
-    elif "quantiles_" in learned:
+    elif isinstance(model, QuantileTransformer):
         both = [(np.unique(q[1:][np.diff(q) == 0]), q) for q in model.quantiles_.T]
-    elif "categories_" in learned:
+    elif isinstance(model, ENCODERS):
         floats = [
             c[~np.isnan(c)] if c.dtype.kind == "f" else () for c in model.categories_
         ]

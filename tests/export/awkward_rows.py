@@ -50,7 +50,7 @@ def training_rows(rng, n_rows=150):
 
 
 def awkward_rows(rng, training):
-    """Return groups of rows, of which a model answers all in a group or none."""
+    """Return training rows, new ones, and ones with odd text or odd numbers."""
     usual = pd.concat([training[:40], training_rows(rng, 40)], ignore_index=True)
     some = usual[-len(ODD_SENTENCES) :].astype(dict.fromkeys(NUMBERS, float))
     numbers = some[NUMBERS]
@@ -61,4 +61,4 @@ def awkward_rows(rng, training):
         numbers * np.nan,
         numbers * rng.choice([1, 1, 0, -1, 30], numbers.shape),
     ]
-    return [usual, *(some.assign(**change) for change in changes)]
+    return pd.concat([usual, *(some.assign(**change) for change in changes)])

@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-import pandas as pd
 import pytest
 from awkward_rows import NUMBERS, awkward_rows, training_rows
 from export_helpers import (
@@ -21,13 +20,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 import skort
 from skort._export import checked, rules
 from skort._export.converters import text
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore"),
+    pytest.mark.usefixtures("one_thread"),
+]
 
 
 def listed(*kinds):
@@ -64,7 +65,7 @@ def random_preprocessing(seed):
 
 
 def random_model(seed):
-    """Return a fitted model, its training rows, and the groups of awkward rows."""
+    """Return a fitted model, its training rows, and awkward rows that it answers."""
     np.random.seed(seed)
     rng = np.random.default_rng(seed)
     X = training_rows(rng)
@@ -85,28 +86,19 @@ def random_model(seed):
     last = build(wrapper, [own, theirs][rng.integers(2)])
     # The same steps for any `y`: a few of them take only one column of it.
     steps = random_preprocessing(seed).fit(X, (signal > 1).to_numpy())
-    with threadpool_limits(1):
-        model = make_pipeline(steps, last.fit(steps.transform(X), y))
-    return model, X, awkward_rows(rng, X)
+    model = make_pipeline(steps, last.fit(steps.transform(X), y))
+    rows = awkward_rows(rng, X)
+    if draw(seed, *COLUMNS)[1] in ("OneHotEncoder()", "OrdinalEncoder()"):
+        rows = rows[rows["town"].isin(X["town"])]
+    return model, X, rows
 
 
 def check(seed):
-    model, X, groups = random_model(seed)
+    model, X, rows = random_model(seed)
     exported = skort.to_onnx(model, X[:3])
     assert_portable(exported)
-    answered = [rows for rows in groups if answers(model, rows)]
-    assert len(answered) >= len(groups) - 1  # a strict encoder refuses a new town
-    rows = pd.concat(answered)
     outputs = serve(exported.SerializeToString(), plain_table(rows))
     assert_same_answers(outputs, model, rows)
-
-
-def answers(model, rows):
-    try:
-        model[0].transform(rows)
-    except ValueError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize("seed", SEEDS)

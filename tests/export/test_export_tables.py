@@ -1,4 +1,4 @@
-"""Exports of the steps that prepare a table, on every kind of column and gap."""
+"""Exports of the steps that prepare a table, on every kind of column."""
 
 import json
 import re
@@ -67,7 +67,7 @@ COLUMNS = {
 }
 
 
-def frame_with_gaps(kind, values):
+def frame_with_missing_values(kind, values):
     series = COLUMNS[kind](values)
     picks = np.minimum(np.array([0, 3, 1, 2])[PICKS], len(values))
     if kind == "polars":
@@ -83,8 +83,8 @@ def frame_with_gaps(kind, values):
     ],
     ids=str,
 )
-def test_gaps_in_text(kind, missing):
-    data = frame_with_gaps(kind, ["x", "None", ""])
+def test_missing_values_in_text(kind, missing):
+    data = frame_with_missing_values(kind, ["x", "None", ""])
     steps = [OneHotEncoder()]
     if str(missing) != "no imputer":
         steps.insert(0, SimpleImputer(missing_values=missing, strategy="constant"))
@@ -93,8 +93,8 @@ def test_gaps_in_text(kind, missing):
 
 @pytest.mark.parametrize("values", [[3, 10, -1], [0.1, 2.5, 1e-50], [True, False]])
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_gaps_in_numbers(kind, values):
-    data = frame_with_gaps(kind, values)
+def test_missing_values_in_numbers(kind, values):
+    data = frame_with_missing_values(kind, values)
     assert_exports(fit(data, OneHotEncoder()), data)
     assert_exports(fit(data, SimpleImputer(add_indicator=True)), data)
 
@@ -102,22 +102,22 @@ def test_gaps_in_numbers(kind, values):
 @pytest.mark.parametrize(
     "dtype", ["string", "string[pyarrow]", "large_string[pyarrow]"]
 )
-def test_text_whose_gaps_are_pandas_na(dtype):
+def test_text_whose_missing_values_are_pandas_na(dtype):
     data = pd.DataFrame({"a": column_of(["x", None, "y", "z"])}, dtype=dtype)
     imputer = SimpleImputer(missing_values=pd.NA, strategy="most_frequent")
     assert_exports(fit(data, imputer, OneHotEncoder()), data)
 
 
 @pytest.mark.parametrize("kind", ["object with NaN", "inferred", "polars"])
-def test_gaps_are_handled_though_X_has_none(kind):
-    data = frame_with_gaps(kind, ["x", "y", "z"])
+def test_missing_values_are_handled_though_X_has_none(kind):
+    data = frame_with_missing_values(kind, ["x", "y", "z"])
     complete = data.drop_nulls() if kind == "polars" else data.dropna()
     model = fit(data, SimpleImputer(strategy="constant"), OneHotEncoder())
     assert_exports(model, complete, data)
 
 
-def test_text_that_spells_nan_is_not_a_gap():
-    data = frame_with_gaps("inferred", ["nan", "<nan>", "x"])
+def test_text_that_spells_nan_is_not_missing():
+    data = frame_with_missing_values("inferred", ["nan", "<nan>", "x"])
     exported = assert_exports(fit(data, OneHotEncoder()), data)
     assert json.loads(metadata(exported)["inputs"])[0]["missing"] == "<<nan>>"
 
@@ -173,9 +173,9 @@ def test_unknown_category_fails_as_in_scikit_learn(column, unknown):
     ids=str,
 )
 def test_imputer_on_numbers(params):
-    gap = params.get("missing_values", np.nan)
-    data, new_data = np.where(X > 1, gap, X), np.where(X_NEW > 1, gap, X_NEW)
-    data[:, 1] = gap
+    missing = params.get("missing_values", np.nan)
+    data, new_data = np.where(X > 1, missing, X), np.where(X_NEW > 1, missing, X_NEW)
+    data[:, 1] = missing
     assert_exports(fit(data, SimpleImputer(**params)), data, new_data)
 
 
@@ -316,7 +316,7 @@ def test_scalers_on_zero_negative_and_large_values_that_the_sample_lacks(step, d
 
 
 @pytest.mark.parametrize("step", [MaxAbsScaler(clip=True), PowerTransformer()], ids=str)
-def test_scalers_hand_on_gaps_that_the_sample_lacks(step):
+def test_scalers_hand_on_missing_values_that_the_sample_lacks(step):
     model = fit(X, step, SimpleImputer(strategy="constant", fill_value=5))
     assert_exports(model, X, np.where(X_NEW > 1, np.nan, X_NEW))
 
@@ -334,7 +334,7 @@ def test_columns_named_by_numbers_are_listed_by_name():
     assert_exports(fit(frame), frame)
 
 
-def test_a_tree_that_splits_off_gaps_exports():
+def test_a_tree_that_splits_off_missing_values_exports():
     data = np.where(Y[:, None] > 1, np.nan, X[:, :1])
     tree = DecisionTreeRegressor(max_depth=2).fit(data, Y)
     assert_exports(tree, X[:, :1])

@@ -43,11 +43,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
-from threadpoolctl import threadpool_limits
 
 import skort
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore"),
+    pytest.mark.usefixtures("one_thread"),
+]
 
 LABELS = np.c_[Y2 > 0, X[:, 0] > 0].astype(int)
 MISSING = np.where(X_NEW > 1, np.nan, X_NEW)
@@ -172,9 +174,8 @@ def test_forest_beside_a_network_is_served_missing_values():
     ids=lambda value: type(value).__name__,
 )
 def test_trees_that_were_fitted_on_missing_values(model, y):
-    with threadpool_limits(1):
-        model.fit(np.where(X > 0.5, np.nan, X), y)
-        assert_exports(model, X[:1], MISSING)
+    model.fit(np.where(X > 0.5, np.nan, X), y)
+    assert_exports(model, X[:1], MISSING)
 
 
 def test_tree_rounds_its_input_to_float32_and_its_values_not():

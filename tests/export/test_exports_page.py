@@ -9,11 +9,13 @@ from export_helpers import BINARY, X_NEW, X, Y, assert_exports, sgd
 from manual_tables import EXPORTS, REFUSED, REMEDIES, build
 from sklearn.base import is_regressor
 from sklearn.pipeline import make_pipeline
-from threadpoolctl import threadpool_limits
 
 import skort
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore"),
+    pytest.mark.usefixtures("one_thread"),
+]
 
 
 def fit(call):
@@ -24,8 +26,7 @@ def fit(call):
     elif "Imputer" in call:
         data[::7, 1] = np.nan
     model = step if is_regressor(step) else make_pipeline(step, sgd())
-    with threadpool_limits(1):
-        return model.fit(data, Y), data
+    return model.fit(data, Y), data
 
 
 def test_tables_are_found():
@@ -37,9 +38,8 @@ def test_tables_are_found():
 @pytest.mark.parametrize("call", EXPORTS["regressors"] + EXPORTS["classifiers"])
 def test_listed_model_exports(call):
     model = build(call)
-    with threadpool_limits(1):
-        model.fit(X, Y if is_regressor(model) else BINARY)
-        assert_exports(model, X[:2], X_NEW)
+    model.fit(X, Y if is_regressor(model) else BINARY)
+    assert_exports(model, X[:2], X_NEW)
 
 
 @pytest.mark.parametrize("call", REFUSED)
