@@ -22,7 +22,7 @@ from skort._export.compare import Answers, Difference
 from skort._export.converters.foreign import link
 from skort._export.frames import on_a_copy
 from skort._export.inputs import Input, declare_inputs
-from skort._export.probes import MISSING, missing_values, probes
+from skort._export.probes import MISSING, PLAIN_ROWS, missing_values, probes
 from skort._export.program import Program
 from skort._export.refusals import refusal
 from skort._export.rules import trace_model
@@ -94,7 +94,7 @@ def _probe(record: Record, program: Program, missing: Mapping[Column, Any]) -> N
         # Steps differ in whether they take NaN, so each column has to be tried alone.
         attempts = 2 * table.n_rows if kind == MISSING else _MAX_ATTEMPTS
         rows, parts = _answered(record, table, attempts)
-        if not parts:
+        if all(group[0] >= table.n_rows - PLAIN_ROWS for group in rows):
             continue
         table = table.take(np.concatenate(rows))
         if difference := _difference(record, program, table, _stacked(parts)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from skort._export.step import Step
 from skort._export.table import is_missing
 from skort._export.tree_nodes import Tree, trees_in
 
+_MAX_TERMS = 4096
 ENCODERS = (
     preprocessing.OneHotEncoder,
     preprocessing.OrdinalEncoder,
@@ -98,17 +100,13 @@ def _at_splits(trees: Sequence[Tree], start: np.ndarray, max_rows: int) -> np.nd
 
 
 def _documents(vectorizer: Any) -> list[str]:
-    """Return texts that between them have every term, written in several ways."""
-    terms = np.array(list(vectorizer.vocabulary_), object)
+    """Return a text of the vocabulary's terms, written in several ways."""
+    terms = list(vectorizer.vocabulary_)
+    text = " ".join(terms[:: math.ceil(len(terms) / _MAX_TERMS)])
     stop_word = min(vectorizer.get_stop_words() or ["a"])
-    texts = [" ".join(part) for part in np.array_split(terms, len(terms) // 4096 + 1)]
     return [
-        variant
-        for text in texts
-        for variant in (
-            text + 2 * f" {text[: len(text) // 2]}",  # equal counts would cancel
-            text.upper(),
-            text.title().replace(" ", ", \u00a0\n"),
-            text.replace(" ", f" {stop_word} "),
-        )
+        text + 2 * f" {text[: len(text) // 2]}",  # equal counts would cancel in a norm
+        text.upper(),
+        text.title().replace(" ", ", \u00a0\n"),
+        text.replace(" ", f" {stop_word} "),
     ]

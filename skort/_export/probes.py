@@ -21,8 +21,8 @@ _MAGNITUDES = {
     "a large negative value": -1e3,
     "a large value": 1e6,
 }
-# Unchanged rows set the scale that the changed ones are compared on.
-_PLAIN_ROWS = 8
+#: Unchanged rows set the scale that the changed ones are compared on.
+PLAIN_ROWS = 8
 # In a wider table, a row has several changed columns, side by side.
 _CHANGED_ROWS = 64
 
@@ -108,5 +108,5 @@ def _all_at_once(table: Table, lists: Mapping[int, Any], max_rows: int) -> Table
 def _changed(
     table: Table, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
 ) -> Table:
-    base = table.take(np.arange(rows.max() + 1 + _PLAIN_ROWS) % table.n_rows)
+    base = table.take(np.arange(rows.max() + 1 + PLAIN_ROWS) % table.n_rows)
     return Table(table.columns, with_entries(base.sample, rows, columns, values))

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 from onnx import helper, inliner
 from sklearn.base import is_classifier
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
@@ -118,7 +117,7 @@ def _call(
 
 def _input_type(estimator: Any) -> type | None:
     """Return the type that scikit-learn converts the input to, where that matters."""
-    if isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
+    if hasattr(estimator, "kneighbors"):
         return np.float64
     return np.float32 if trees_in(estimator) else None
 
