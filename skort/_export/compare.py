@@ -41,8 +41,9 @@ class Difference(NamedTuple):
 
 def outputs_of(record: Record) -> Outputs:
     """Return a step's results by name. A table has one for text and one for numbers."""
-    if not isinstance(table := record.result, Table):
-        return record.result
+    table = record.result
+    if not isinstance(table, Table):
+        return table
     return {
         name: join([table.columns[k] for k in positions], _TABLE_OUTPUTS[name])
         for name, positions in _by_kind(table).items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -46,7 +47,8 @@ class Program:
         for x, positions in self._positions.items():
             # A step may read only some of a matrix's columns.
             blank = "" if x.dtype == object else 0
-            feed = feeds[x.name] = np.full((table.n_rows, x.shape[1]), blank, x.dtype)
+            shape: Any = table.n_rows, x.shape[1]
+            feed = feeds[x.name] = np.full(shape, blank, x.dtype)
             feed[:, [table.columns[k].index for k in positions]] = given[x.name]
         self._session = self._session or Session(self.model)
         return dict(zip(self._session.outputs, self._session.run(feeds)))

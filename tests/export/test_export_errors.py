@@ -163,6 +163,8 @@ def test_categories_that_an_export_would_confuse(values, message):
     model = make_pipeline(OneHotEncoder(), sgd()).fit(data, Y)
     with pytest.raises(ValueError, match=message):
         skort.to_onnx(model, data[:1])
+    as_text = data.astype(str)
+    assert_exports(model.fit(as_text, Y), as_text)
 
 
 def test_column_that_is_neither_numbers_nor_text():

@@ -164,6 +164,11 @@ def test_neighbours_at_equal_distances_are_refused():
     assert_exports(fit(data, SimpleImputer()), TIED[:3, :3], data)
 
 
+def test_neighbours_weighted_by_a_function_are_refused():
+    with pytest.raises(ValueError, match=r"\(KNNImputer\): a function .*'distance'"):
+        skort.to_onnx(fit(X, KNNImputer(weights=np.exp)), X)
+
+
 def test_one_selected_column():
     assert_exports(fit(X, SelectKBest(f_regression, k=1)), X[:1], X_NEW)
 

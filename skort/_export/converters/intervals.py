@@ -54,7 +54,7 @@ def interpolate(
 def polynomial(x: Tensor, coefficients: Sequence[Operand]) -> Tensor:
     """Return the polynomial whose coefficients are given from the constant upwards."""
     *others, last = coefficients
-    result = last + 0 * x
+    result = 0 * x + last
     for coefficient in reversed(others):
         result = result * x + coefficient
     return result

@@ -63,7 +63,7 @@ def _counts(model: Any, table: Table) -> Tensor:
 
 
 def _check_settings(model: Any) -> None:
-    allowed = {
+    allowed: dict[str, list[str | None]] = {
         "input": ["content"],
         "analyzer": ["word", "char"],
         "preprocessor": [None],
