@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -103,6 +103,11 @@ def linear() -> Iterator[Figure]:
     for n_rows, target in ((2_000, 1.3), (200, 1)):
         data = workloads.regression(n_rows, 50, "float32")
         yield speed_up(f"{n_rows:,} x 50", model, data, target, rounds=11)
+    X, y = load_iris(return_X_y=True)
+    iris = Data(X, y, X, y)
+    yield speed_up(
+        "iris: 150 x 4, 3 classes", SGDClassifier(**settings), iris, rounds=11
+    )
     data = workloads.sparse_regression(50_000, 2**20, 30, zipf=False)
     for n_classes in (2, 20):
         name, classifier = (

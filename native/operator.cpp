@@ -27,7 +27,8 @@ namespace {
 
 struct InstructionSet {
   const char* name;
-  Chooser* choose;
+  // Short vectors run faster without AVX-512, which can lower the processor's clock.
+  Chooser *with_products, *without_products;
 };
 
 // The widest that both the processor and the system support, and SKORT_ISA allows.
@@ -42,12 +43,12 @@ InstructionSet best_instruction_set() {
     asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (limit != "avx2" && has(saved, 0xe6) &&
         has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL)) {
-      return {"avx512", choose_avx512};
+      return {"avx512", choose_avx512, choose_avx2};
     }
-    if (has(saved, 0x6) && has(b, bit_AVX2)) return {"avx2", choose_avx2};
+    if (has(saved, 0x6) && has(b, bit_AVX2)) return {"avx2", choose_avx2, choose_avx2};
   }
 #endif
-  return {"baseline", choose_baseline};
+  return {"baseline", choose_baseline, choose_baseline};
 }
 
 const InstructionSet kInstructionSet = best_instruction_set();
@@ -75,9 +76,12 @@ class RunPlan {
  public:
   RunPlan(const ort::Api* api, const ort::KernelInfo* info)
       : api_(api), plan_(words_of(api, info)) {
-    for (Instruction& in : plan_.instructions) {
-      in.kernel = kInstructionSet.choose(in, plan_);
-    }
+    auto& all = plan_.instructions;
+    const auto multiplies = [](auto& in) { return in.code == Instruction::product; };
+    Chooser* choose = std::any_of(all.begin(), all.end(), multiplies)
+                          ? kInstructionSet.with_products
+                          : kInstructionSet.without_products;
+    for (Instruction& in : all) in.kernel = choose(in, plan_);
   }
 
   ort::Status* compute(ort::Context* context) const {

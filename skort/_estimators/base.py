@@ -28,7 +28,7 @@ from skort._engines.choice import Compute
 from skort._engines.tables import cast
 from skort._estimators import persistence
 from skort._estimators.callbacks import CallbackSupportMixin
-from skort._estimators.inputs import FLOAT32, FLOAT64, check_X_y, float_type
+from skort._estimators.inputs import FLOAT32, FLOAT64, check_X, check_X_y, float_type
 from skort._estimators.tasks import Task
 from skort._fitting.call import FitCall
 from skort._formulas import links
@@ -293,6 +293,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         model = self._twin(self.__dict__)
         model._check_fitted()
         return model
+
+    def _predict_rows(
+        self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        """Validate `X`, and return `link` of its raw predictions."""
+        return self._predict(check_X(self, X), link, statistics)
 
     def _predict(
         self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()

@@ -17,11 +17,12 @@ from sklearn.utils.validation import validate_data
 from skort._fitting.call import is_finite
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_PLAIN_TYPES = np.ndarray, sp.csr_array, sp.csr_matrix
 
 
 def check_X(estimator: Any, X: Any) -> Any:
     """Return a finite array of any numeric type and layout, or a CSR matrix."""
-    if _is_plain(X) and _has_fitted_columns(estimator, X):
+    if _is_plain(estimator, X):
         return X
     _refuse_times(X, "X")
     X = validate_data(estimator, X, reset=False, **_options(X))
@@ -32,12 +33,11 @@ def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool, multi_output: bool
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
-    if _is_plain(X) and _is_plain_target(y, X.shape[0]):
+    if _is_plain(estimator, X, reset) and _is_plain_target(y, X.shape[0]):
         if reset:
             estimator.n_features_in_ = X.shape[1]
             vars(estimator).pop("feature_names_in_", None)
-        if _has_fitted_columns(estimator, X):
-            return X, y
+        return X, y
     _refuse_times(X, "X")
     if not is_classifier(estimator):
         _refuse_times(y, "y")
@@ -94,24 +94,20 @@ def _is_time(dtype: Any) -> bool:
     return is_temporal() if is_temporal else getattr(dtype, "kind", "") in ("m", "M")
 
 
-def _is_plain(X: Any) -> bool:
-    if type(X) in (sp.csr_array, sp.csr_matrix):
-        values = X.data
-    elif type(values := X) is not np.ndarray:
+def has_plain_form(estimator: Any, X: Any, reset: bool = False) -> bool:
+    """Return whether `X` is valid as it is, provided that it is finite."""
+    if type(X) not in _PLAIN_TYPES or X.ndim != 2 or X.dtype.kind != "f" or not X.size:
         return False
-    return (
-        X.ndim == 2
-        and values.dtype.kind == "f"
-        and values.size > 0
-        and is_finite(values)
-    )
-
-
-def _has_fitted_columns(estimator: Any, X: Any) -> bool:
-    fitted = vars(estimator)
-    return (
+    fitted = estimator.__dict__
+    return reset or (
         X.shape[1] == fitted.get("n_features_in_") and "feature_names_in_" not in fitted
     )
+
+
+def _is_plain(estimator: Any, X: Any, reset: bool = False) -> bool:
+    if not has_plain_form(estimator, X, reset):
+        return False
+    return is_finite(X if type(X) is np.ndarray else X.data)
 
 
 def _is_plain_target(y: Any, n_rows: int) -> bool:

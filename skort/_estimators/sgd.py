@@ -16,10 +16,10 @@ from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, 
 from skort._estimators.callbacks import run_fit
 from skort._estimators.classifier import Classifier
 from skort._estimators.init_model import checked_init
-from skort._estimators.inputs import check_X
+from skort._estimators.inputs import check_X, has_plain_form
 from skort._estimators.limits import check_model_size
 from skort._estimators.tasks import Classification, Task
-from skort._fitting.call import FitCall, check_validation_weight
+from skort._fitting.call import FitCall, check_validation_weight, is_finite
 from skort._fitting.linear import fit_linear
 from skort._fitting.linear_problem import LinearSettings, LinearState, Weights
 from skort._fitting.seeds import seeded
@@ -300,12 +300,25 @@ class BaseSGD(BaseORTEstimator):
 
         return sgd_to_sklearn(self._snapshot())
 
+    def _predict_rows(
+        self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        # A row that is not finite has no finite score, which saves a pass over `X`.
+        if link is links.identity and has_plain_form(self, X):
+            if not is_finite(scores := self._predict(X, link)):
+                check_X(self, X)
+            return scores
+        return super()._predict_rows(X, link, statistics)
+
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
         """Return an (outputs, features) matrix in the shape of `coef_`."""
         return matrix.ravel()
 
     def _weights(self) -> Sequence[Any]:
-        return [np.atleast_2d(dense_coef(self)).T, np.atleast_1d(self.intercept_)]
+        return [
+            np.array(dense_coef(self), ndmin=2, copy=None).T,
+            np.array(self.intercept_, ndmin=1, copy=None),
+        ]
 
     def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Linear:
         coef, intercept = weights
@@ -398,7 +411,7 @@ class BaseSGDClassifier(Classifier, BaseSGD):
             For two classes, a positive score means ``classes_[1]``.
         """
         model = self._snapshot()
-        scores = model._predict(check_X(model, X), links.identity)
+        scores = model._predict_rows(X, links.identity)
         return scores.ravel() if scores.shape[1] == 1 else scores
 
     def _gives_probabilities(self) -> bool:
@@ -421,7 +434,7 @@ class BaseSGDClassifier(Classifier, BaseSGD):
 
 def dense_coef(model: Any) -> np.ndarray:
     coef = model.coef_
-    return coef.toarray() if sp.issparse(coef) else np.asarray(coef)
+    return coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
 
 
 def latest_iterate(

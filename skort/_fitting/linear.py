@@ -171,7 +171,7 @@ class _Problems:
     def final_state(self) -> LinearState:
         self.take_up(range(0))
         # Far worse than predicting zero. Sound fits of margins can reach large losses.
-        worst = np.max([result.mean_loss for result in self._ended.values()], initial=0)
+        worst = max((result.mean_loss for result in self._ended.values()), default=0)
         if not worst <= 1e3 and not worst <= 1e3 * self._expected_loss():
             warn(
                 f"Training diverged: the mean loss is {worst:.3g}. {SCALING_ADVICE} So "

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from skort._engines.choice import Compute, compile_program
-from skort._engines.program import Executable, Program
+from skort._engines.program import Batches, Executable, Program
 from skort._engines.sizing import CALL_WORK, START_WORK, row_work
-from skort._engines.tables import Tables
+from skort._engines.tables import Tables, cast, stays_sparse
 from skort._formulas.links import Link
 from skort._graph.cost import cost_of
 from skort._graph.network import Network
@@ -67,15 +67,13 @@ def predict(
 ) -> np.ndarray:
     """Return `link` of the raw predictions for `X`, or for the given `rows` of it."""
     engine, device, n_threads = compute
-    tables = Tables(X, (), network)
-    executable = _compiled(
-        engine, device, network, link, len(statistics), tables.is_sparse
-    )
-    chosen = range(X.shape[0]) if rows is None else rows
-    inputs = [*weights, *statistics]
-    if len(chosen) == 1:
-        return executable.run(tables.batches(chosen, 1), (), inputs, (), 1)[0]
+    structure = network, link, len(statistics), stays_sparse(X, network)
+    executable, inputs = _compiled(engine, device, *structure), [*weights, *statistics]
+    if rows is None and type(X) is np.ndarray and len(X) == 1:  # as a server asks
+        batches = Batches([cast(X, network.input_dtype)], None, 1, 1)
+        return executable.run(batches, (), inputs, (), 1)[0]
 
+    tables, chosen = Tables(X, (), network), range(X.shape[0]) if rows is None else rows
     work = row_work(network, tables)
     n_threads = choose_threads(n_threads, len(chosen) * work / START_WORK)
     batch_size = n_threads * batch_size_for(network, tables)

@@ -38,6 +38,9 @@ def side_by_side(tasks: Sequence[Iterator[object]], n_threads: int) -> None:
 
     After an error or Ctrl-C, the others stop when they next yield.
     """
+    if len(tasks) == 1:
+        deque(tasks[0], maxlen=0)
+        return
     waiting, errors = deque(tasks), list[BaseException]()
 
     def work() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,11 @@ def node_model(encoding: Encoding) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
 
+@lru_cache(maxsize=64)
+def _control(*settings: int) -> np.ndarray:
+    return np.array(settings, np.int64)
+
+
 class FusedExecutable:
     engine = "fused"
 
@@ -72,7 +78,7 @@ class FusedExecutable:
         tables, order, n_rows, batch_size, streams = batches
         profile = profiler.current()
         n_threads = n_threads if self._splits else 1
-        control = np.array((n_rows, batch_size, n_threads, bool(profile)), np.int64)
+        control = _control(n_rows, batch_size, n_threads, profile is not None)
         values = [control, _IN_TURN if order is None else order]
         for x in tables:
             values += (

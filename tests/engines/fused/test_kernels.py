@@ -26,7 +26,10 @@ def fused(program):
 
 def applied(function, x):
     program = Program("f")
-    program.outputs["y"] = function(program.table("x", x.dtype, 1))
+    column = program.table("x", x.dtype, 1)
+    program.outputs["y"] = function(column)
+    # Only a program with a product gets the widest instruction set.
+    program.outputs["product"] = op("Concat", column, column, axis=1) @ np.eye(2)
     batches = Batches([x[:, None]], None, len(x), 1000)
     return fused(program).run(batches, (), (), (), 1)[0].ravel()
 
