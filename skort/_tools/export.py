@@ -9,7 +9,6 @@ import onnx
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
-from skort._export.checked import export
 from skort._export.frames import column_names
 
 
@@ -79,6 +78,9 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
             f"This {type(model).__name__} has no predict method to export. A search "
             "needs refit=True."
         )
+    # The converters import most of scikit-learn, which `import skort` should not.
+    from skort._export.checked import export
+
     return export(model, _as_table(X), flat_inputs=flat_inputs)
 
 
