@@ -28,7 +28,7 @@ from benchmarks.recipe import significant
 from benchmarks.scale import _in_new_process, _megabytes
 
 #: One split of a small table says little, so it gets several.
-SMALL_TABLE_ROWS, SMALL_TABLE_SPLITS = 2_000, 3
+SMALL_TABLE_ROWS, SMALL_TABLE_SPLITS = 2_000, 2
 LARGE_ROWS = 300_000
 
 
