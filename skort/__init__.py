@@ -21,6 +21,7 @@ from skort._estimators.mlp import BaseMLP as _BaseMLP
 from skort._estimators.regressor import Regressor as _Regressor
 from skort._estimators.sgd import BaseSGD as _BaseSGD
 from skort._estimators.sgd import BaseSGDClassifier as _BaseSGDClassifier
+from skort._estimators.tabular import BaseTabular as _BaseTabular
 from skort._models.imported.reading import ModelSource as _ModelSource
 from skort._tools.export import to_onnx
 from skort._tools.forward_backward import ForwardBackward
@@ -43,6 +44,8 @@ __all__ = [
     "ORTMLPRegressor",
     "ORTSGDClassifier",
     "ORTSGDRegressor",
+    "ORTTabularClassifier",
+    "ORTTabularRegressor",
     "__version__",
     "add_loss",
     "from_sklearn",
@@ -120,7 +123,8 @@ class ORTMLPRegressor(_Regressor, _BaseMLP):
         weight_decay: float = 0.0,
         max_grad_norm: float | None = None,
         huber_delta: float = 1.0,
-        quantile: float = 0.5,
+        quantile: float | _abc.Sequence[float] = 0.5,
+        tweedie_power: float = 1.5,
         absolute_ratio: float = 0.5,
         scale_target: bool = False,
         init: _t.Any = None,
@@ -269,6 +273,100 @@ class ORTMLPClassifier(_Classifier, _BaseMLP):
         return cls(**_recipe.CLASSIFIER | overrides)
 
 
+@_docs.public_estimator(_docs.TABULAR_REGRESSOR, _docs.TABULAR_FITTED)
+class ORTTabularRegressor(_Regressor, _BaseTabular):
+    """A regressor for raw tables: an ensemble of small networks on encoded columns.
+
+    It takes a pandas or polars frame, or an array, with numbers, booleans, text,
+    categories, dates and missing values. It needs no preprocessing and no tuning.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from skort import ORTTabularRegressor
+    >>> X = [["flat", 40], ["flat", 80], ["house", 80], ["house", None]] * 10
+    >>> model = ORTTabularRegressor(random_state=0).fit(X, [5, 9, 12, 15] * 10)
+    >>> model.predict([["flat", 80], ["house", None]]).round()
+    array([ 9., 15.])
+    """
+
+    _parameter_constraints = _constraints.TABULAR_REGRESSOR
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 10,
+        hidden_layer_sizes: _abc.Sequence[int] | int = (48, 48, 48),
+        max_iter: int | str = "auto",
+        learning_rate_init: float = 0.1,
+        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
+        huber_delta: float = 1.0,
+        quantile: float | _abc.Sequence[float] = 0.5,
+        tweedie_power: float = 1.5,
+        categorical_features: _t.Any = "from_dtype",
+        random_state: int | _RandomState | None = None,
+        n_threads: int | None = None,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+        verbose: bool | int = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+@_docs.public_estimator(
+    _docs.NETWORK_CLASSIFIER | _docs.TABULAR, _docs.CLASSES | _docs.TABULAR_FITTED
+)
+class ORTTabularClassifier(_Classifier, _BaseTabular):
+    """A classifier for raw tables: an ensemble of small networks on encoded columns.
+
+    It takes a pandas or polars frame, or an array, with numbers, booleans, text,
+    categories, dates and missing values. It needs no preprocessing and no tuning.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from skort import ORTTabularClassifier
+    >>> X = [["flat", 40], ["flat", 80], ["house", 80], ["house", None]] * 10
+    >>> y = ["let", "let", "sold", "sold"] * 10
+    >>> ORTTabularClassifier(random_state=0).fit(X, y).predict([["house", 60]]).tolist()
+    ['sold']
+    """
+
+    _parameter_constraints = _constraints.TABULAR_CLASSIFIER
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 10,
+        hidden_layer_sizes: _abc.Sequence[int] | int = (48, 48, 48),
+        max_iter: int | str = "auto",
+        learning_rate_init: float = 0.1,
+        loss: str | _abc.Callable[..., _t.Any] = "log_loss",
+        class_weight: _t.Any = None,
+        categorical_features: _t.Any = "from_dtype",
+        random_state: int | _RandomState | None = None,
+        n_threads: int | None = None,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+        verbose: bool | int = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+
 @_docs.public_estimator(_docs.LINEAR_REGRESSOR, _docs.LINEAR_REGRESSOR_FITTED)
 class ORTSGDRegressor(_Regressor, _BaseSGD):
     """A linear regressor that trains by SGD on ONNX Runtime.
@@ -397,7 +495,7 @@ class ORTSGDClassifier(_BaseSGDClassifier):
 class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
     """A regressor that trains the initializers of any differentiable ONNX model.
 
-    The model's output has an entry for each column of `y`. With ``loss='poisson'`` it
+    The model's output has an entry for each column of `y`. With a log link it
     is the logarithm of the prediction. A fitted estimator holds the whole model.
 
     Parameters
@@ -459,7 +557,8 @@ class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
         weight_decay: float = 0.0,
         max_grad_norm: float | None = None,
         huber_delta: float = 1.0,
-        quantile: float = 0.5,
+        quantile: float | _abc.Sequence[float] = 0.5,
+        tweedie_power: float = 1.5,
         absolute_ratio: float = 0.5,
         scale_target: bool = False,
         n_threads: int | None = None,

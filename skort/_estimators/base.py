@@ -28,7 +28,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from skort._engines.choice import Compute
 from skort._engines.tables import cast
 from skort._estimators import persistence
-from skort._estimators.inputs import FLOAT32, FLOAT64, check_X_y, float_type
+from skort._estimators.inputs import FLOAT32, FLOAT64, check_X, check_X_y, float_type
 from skort._estimators.tasks import Task
 from skort._fitting.call import FitCall
 from skort._formulas import links
@@ -52,6 +52,8 @@ _LONG_CURVE = 1000
 
 
 def is_incremental(estimator: BaseORTEstimator) -> bool:
+    if not estimator._can_partial_fit:
+        return False
     if getattr(estimator, "solver", None) == "lbfgs":
         raise AttributeError(
             "partial_fit is only available for stochastic optimizers. lbfgs is not "
@@ -76,6 +78,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     #: Fitted attributes that a fresh fit may not replace, and so removes.
     _fitted_state: tuple[str, ...]
     _multi_output: bool
+    _can_partial_fit = True
     _checked_params: tuple[Any, ...] | None = None
     #: What is not pickled. A callback may save a model: the running fit is no part of it.
     _transient: tuple[str, ...] = (
@@ -141,6 +144,9 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     ) -> Task:
         """Learn how to encode `y`, or check that it suits what was learnt."""
 
+    def _check_target(self, y: np.ndarray) -> None:
+        """Refuse targets for which the loss is not defined."""
+
     @abstractmethod
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
         """Return an export's outputs."""
@@ -202,6 +208,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             self._checked_params = current
         self._check_combinations(incremental)
 
+    def _n_epochs(self, call: FitCall) -> int:
+        return 1 if call.incremental else int(self.max_iter)
+
+    def _checked_X(self, X: Any) -> Any:
+        return check_X(self, X)
+
     def _checked_rows(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = False
     ) -> tuple[Any, np.ndarray, np.ndarray | None]:
@@ -226,6 +238,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             raise ValueError("X_val and y_val are only used with early_stopping=True.")
         try:
             X, y, weight = self._checked_rows(X_val, y_val, sample_weight_val)
+            self._check_target(y)
             validation = Samples(X, task.encode(y), weight)
         except (TypeError, ValueError) as error:
             error.args = (f"In X_val, y_val or sample_weight_val: {error}",)

@@ -51,7 +51,7 @@ def _watched_fit(
     not_fitted.update(estimator._get_param_names())
     context = estimator._init_callback_context(
         task_name="partial_fit" if call.incremental else "fit",
-        max_subtasks=1 if call.incremental else int(estimator.max_iter),
+        max_subtasks=draft._n_epochs(call),
     )
     X, y, weight = data
     metadata = None if weight is None else {"sample_weight": weight}

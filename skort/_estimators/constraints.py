@@ -71,8 +71,9 @@ NETWORK_REGRESSOR: Constraints = {
     "absolute_ratio": [_PROPORTION],
     "huber_delta": [_POSITIVE],
     "loss": [StrOptions(set(losses.REGRESSION)), callable],
-    "quantile": [_FRACTION],
+    "quantile": [_FRACTION, "array-like"],
     "scale_target": ["boolean"],
+    "tweedie_power": [Interval(Real, 1, 2, closed="neither")],
 }
 NETWORK_CLASSIFIER: Constraints = {
     **NETWORK,
@@ -83,6 +84,28 @@ PERCEPTRON: Constraints = {
     "activation": [StrOptions(set(ACTIVATIONS))],
     "dropout": [_BELOW_ONE],
     "hidden_layer_sizes": ["array-like", _COUNT],
+}
+
+TABULAR: Constraints = {
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "hidden_layer_sizes": PERCEPTRON["hidden_layer_sizes"],
+    "max_iter": [StrOptions({"auto"}), _COUNT],
+    "n_estimators": [_COUNT],
+    "n_jobs": [Integral, None],
+    **{
+        name: COMMON[name]
+        for name in ("engine", "n_threads", "random_state", "verbose")
+    },
+    "learning_rate_init": [_POSITIVE],
+}
+TABULAR_REGRESSOR: Constraints = {
+    **TABULAR,
+    **{x: NETWORK_REGRESSOR[x] for x in ("huber_delta", "quantile", "tweedie_power")},
+    "loss": [StrOptions(set(losses.REGRESSION) - {"absolute_squared_error"}), callable],
+}
+TABULAR_CLASSIFIER: Constraints = {
+    **TABULAR,
+    **{name: NETWORK_CLASSIFIER[name] for name in ("class_weight", "loss")},
 }
 
 LINEAR: Constraints = {

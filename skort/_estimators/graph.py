@@ -18,6 +18,7 @@ from skort._estimators.tasks import Classification, Regression, Task
 from skort._fitting.call import FitCall
 from skort._fitting.network_state import NetworkState
 from skort._formulas import links
+from skort._formulas.losses import LOG_LINKED
 from skort._graph.network import Network
 from skort._graph.tensor import Tensor
 from skort._models.imported.adapting import adapt
@@ -113,10 +114,10 @@ class BaseGraphEstimator(BaseNeuralEstimator):
                     f"probabilities will be too flat. {remedy}"
                 )
             return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))
-        if self.loss == "poisson" and network.last_operator() == "Exp":
+        if self.loss in LOG_LINKED and network.last_operator() == "Exp":
             warn(
                 f"The model's output {network.output!r} comes from an Exp, but with "
-                "loss='poisson' it is read as a logarithm, so it will be exponentiated "
+                f"loss={self.loss!r} it is read as a logarithm, so it will be exponentiated "
                 f"twice. {remedy}"
             )
         return network

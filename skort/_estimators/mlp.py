@@ -59,25 +59,20 @@ class BaseMLP(BaseNeuralEstimator):
     def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Perceptron:
         return _perceptron(tuple([w.shape for w in weights]), dtype, self.activation)
 
-    def _hidden_sizes(self) -> list[int]:
-        sizes = self.hidden_layer_sizes
-        sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
-        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-            raise ValueError(
-                f"hidden_layer_sizes must be > 0, got {sizes}. Use integers."
-            )
-        return [int(size) for size in sizes]
-
     def _check_resumed(self, call: FitCall) -> None:
         sizes = [len(bias) for bias in self.intercepts_[:-1]]
-        if sizes != self._hidden_sizes():
+        if sizes != hidden_sizes(self.hidden_layer_sizes):
             warn(
                 f"Training goes on with the hidden layers of coefs_, {sizes}, not with "
                 f"hidden_layer_sizes={self.hidden_layer_sizes}."
             )
 
     def _initialize(self, call: FitCall) -> None:
-        units = [self.n_features_in_, *self._hidden_sizes(), call.n_outputs]
+        units = [
+            self.n_features_in_,
+            *hidden_sizes(self.hidden_layer_sizes),
+            call.n_outputs,
+        ]
         check_model_size(sum((m + 1) * n for m, n in pairwise(units)), call.dtype)
         if self.init is None:
             layers = [self._random_layer(call, *shape) for shape in pairwise(units)]
@@ -111,6 +106,13 @@ class BaseMLP(BaseNeuralEstimator):
             coefs[-1] = coefs[-1] / self.target_scale_
             intercepts[-1] = (intercepts[-1] - self.target_mean_) / self.target_scale_
         return [*coefs, *intercepts]
+
+
+def hidden_sizes(sizes: Any) -> list[int]:
+    sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+        raise ValueError(f"hidden_layer_sizes must be > 0, got {sizes}. Use integers.")
+    return [int(size) for size in sizes]
 
 
 def layers_in_target_units(

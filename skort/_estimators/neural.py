@@ -34,7 +34,7 @@ class BaseNeuralEstimator(BaseORTEstimator):
     _multi_output = True
     _fitted_state: tuple[str, ...] = (
         *("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_"),
-        *("loss_", "target_mean_", "target_scale_"),
+        *("loss_", "validation_loss_curve_", "target_mean_", "target_scale_"),
         *("_optimizer", "_no_improvement_count", "_n_steps", "_dropout_seed"),
     )
     _optimizer: Optimizer | None = None
@@ -163,9 +163,14 @@ class BaseNeuralEstimator(BaseORTEstimator):
         if (history := state.history) is None:
             return fitted
         scores = getattr(self, "validation_scores_", None)
+        losses = getattr(self, "validation_loss_curve_", None)
         if history.best_loss is None:  # earlier scores count if it stopped on them
             earlier = scores if scores and self.best_loss_ is None else []
             scores = [*earlier, *history.validation_scores]
+            losses = [
+                *(losses if losses and earlier else []),
+                *history.validation_losses,
+            ]
             fitted["best_validation_score_"] = history.best_validation_score
         else:
             fitted["best_validation_score_"] = getattr(
@@ -176,6 +181,7 @@ class BaseNeuralEstimator(BaseORTEstimator):
             "_no_improvement_count": history.no_improvement_count,
             "best_loss_": history.best_loss,
             "validation_scores_": scores,
+            "validation_loss_curve_": losses,
             "loss_curve_": extended(
                 getattr(self, "loss_curve_", []), history.loss_curve, call
             ),

@@ -129,13 +129,17 @@ NETWORK: Descriptions = {
 NETWORK_REGRESSOR: Descriptions = {
     **NETWORK,
     "loss": """str or callable
-        'squared_error' (half the squared residual), 'poisson' (with a log link),
-        'absolute_error', 'huber', 'quantile', 'absolute_squared_error', or a function
-        ``(y_true, raw_prediction)`` written with :mod:`skort.ops`.""",
+        'squared_error' (half the squared residual), 'absolute_error', 'huber',
+        'quantile', 'absolute_squared_error', with a log link 'poisson', 'gamma' or
+        'tweedie', or a function ``(y_true, raw_prediction)`` written with
+        :mod:`skort.ops`.""",
+    "tweedie_power": """float
+        The power of 'tweedie', between 1 (Poisson) and 2 (gamma).""",
     "huber_delta": """float
         The residual at which 'huber' turns from squared to linear.""",
-    "quantile": """float
-        The quantile that the loss 'quantile' predicts.""",
+    "quantile": """float or list of float
+        The quantile that the loss 'quantile' predicts. A list gives a column for each,
+        and the columns never cross.""",
     "absolute_ratio": """float
         The share of 'absolute_error' in 'absolute_squared_error'.""",
     "scale_target": """bool
@@ -206,6 +210,8 @@ FITTED: Descriptions = {
 }
 NETWORK_FITTED: Descriptions = {
     **FITTED,
+    "validation_loss_curve_": """list of float or None
+        With `early_stopping`, the validation loss after each epoch, with no penalty.""",
     "loss_": """float
         The latest training objective.""",
     "best_loss_": """float or None
@@ -238,6 +244,46 @@ LAYERS: Descriptions = {
         Each layer's bias.""",
     "n_layers_": """int
         The number of layers, counting the input.""",
+}
+TABULAR: Descriptions = {
+    "n_estimators": """int
+        The number of networks whose predictions are averaged.""",
+    "hidden_layer_sizes": PERCEPTRON["hidden_layer_sizes"],
+    "max_iter": """int or 'auto'
+        The number of epochs. 'auto' is 48 for up to 10,000 rows, and then falls as the
+        square root of the rows, to no fewer than 4.""",
+    "learning_rate_init": """float
+        The peak of the base rate. A layer's is that over the root of its inputs.""",
+    "categorical_features": """'from_dtype', array-like or None
+        The columns whose numbers are categories: names, positions or a mask.
+        'from_dtype' takes those of a categorical type. Text is always categories.""",
+    "n_jobs": """int or None
+        The number of joblib jobs that the members are shared between. With None they
+        train in this process, side by side on `n_threads`.""",
+}
+TABULAR_REGRESSOR: Descriptions = {
+    **NETWORK_REGRESSOR,
+    **TABULAR,
+    "loss": """str or callable
+        'squared_error', 'absolute_error', 'huber', 'quantile', with a log link
+        'poisson', 'gamma' or 'tweedie', or a function ``(y_true, raw_prediction)``
+        written with :mod:`skort.ops`. It sees the target standardised, or with a log
+        link divided by its mean.""",
+}
+TABULAR_FITTED: Descriptions = {
+    "weights_": """list of dict of str to ndarray
+        Each member's weights after its best epoch.""",
+    **{
+        name: FITTED[name]
+        for name in ("n_features_in_", "feature_names_in_", "engine_")
+    },
+    "n_iter_": """int
+        The number of epochs.""",
+    "loss_curve_": """list of float
+        The members' mean training loss in each epoch, on the scaled target.""",
+    "validation_loss_curve_": """list of float or None
+        Their mean validation loss after each epoch. None below 10 rows.""",
+    **{name: NETWORK_FITTED[name] for name in ("n_outputs_", "out_activation_")},
 }
 GRAPH: Descriptions = {
     "model": """onnx.ModelProto, bytes or path

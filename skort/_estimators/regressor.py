@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from skort._estimators.base import is_incremental
-from skort._estimators.inputs import check_X
 from skort._estimators.tasks import Regression
+from skort._formulas.losses import LOG_LINKED
 from skort._graph.tensor import Tensor, constant
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ else:
 
 
 class Regressor(RegressorMixin, _Estimator):
+    tweedie_power = 1.5  # for a pickle or a subclass that is older than it
+    _quantiles: tuple[float, ...] = ()
+
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predict the targets.
 
@@ -32,12 +36,12 @@ class Regressor(RegressorMixin, _Estimator):
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predictions.
+            The predictions. With a list for `quantile`, a column for each.
         """
         model = self._snapshot()
         task = model._task
-        y = model._predict(check_X(model, X), task.link, task.statistics)
-        return y.ravel() if y.shape[1] == 1 else y
+        y = model._predict(model._checked_X(X), task.link, task.statistics)
+        return y.ravel() if y.shape[1] == 1 and not task.quantiles else y
 
     @available_if(is_incremental)
     def partial_fit(
@@ -68,29 +72,54 @@ class Regressor(RegressorMixin, _Estimator):
         fitted = vars(self)
         scale = fitted.get("target_scale_")
         statistics = () if scale is None else (scale, self.target_mean_)
-        return Regression(fitted.get("out_activation_", "identity"), statistics)
+        link = fitted.get("out_activation_", "identity")
+        return Regression(link, statistics, self._quantiles)
 
     def _learn_task(
         self, y: np.ndarray, weight: Any, classes: Any, resume: bool, incremental: bool
     ) -> Regression:
-        link = "exp" if self.loss == "poisson" else "identity"
+        link = "exp" if self.loss in LOG_LINKED else "identity"
+        task = Regression(link, (), self._checked_quantiles())
         scale_target = getattr(self, "scale_target", False)
         if link == "exp" and scale_target:
             raise ValueError(
-                "scale_target=True cannot be used with loss='poisson', whose targets "
-                "must not be negative."
+                f"scale_target=True cannot be used with loss={self.loss!r}, whose "
+                "targets must not be negative."
             )
-        if link == "exp" and Regression().encode(y).min() < 0:
-            raise ValueError("loss='poisson' requires non-negative y.")
+        self._check_target(y)
         if resume:
             if link != getattr(self, "out_activation_", link):
-                raise _change_of_units("loss cannot change to or from 'poisson'")
+                raise _change_of_units(
+                    "loss cannot change to or from 'poisson', 'gamma' or 'tweedie'"
+                )
             if scale_target != hasattr(self, "target_scale_"):
                 raise _change_of_units("scale_target cannot change")
-        elif scale_target:
-            statistics = _statistics(Regression().encode(y), weight)
-            self.target_mean_, self.target_scale_ = statistics
-        return Regression(link, self._task.statistics)
+        elif scale_target or getattr(self, "_always_scales_target", False):
+            mean, scale = _statistics(task.encode(y), weight)
+            if link == "exp":  # the targets keep their sign
+                mean, scale = np.zeros_like(mean), np.where(mean > 0, mean, 1.0)
+            self.target_mean_, self.target_scale_ = mean, scale
+        if task.quantiles != self._quantiles:
+            self._quantiles = task.quantiles
+        return task._replace(statistics=self._task.statistics)
+
+    def _check_target(self, y: np.ndarray) -> None:
+        if self.loss in LOG_LINKED:
+            least, takes_zero = Regression().encode(y).min(), self.loss != "gamma"
+            if least < 0 or not (least or takes_zero):
+                sign = "non-negative" if takes_zero else "positive"
+                raise ValueError(f"loss={self.loss!r} requires {sign} y.")
+
+    def _checked_quantiles(self) -> tuple[float, ...]:
+        given: Any = getattr(self, "quantile", None)
+        if self.loss != "quantile" or not np.iterable(given):
+            return ()
+        if not (len(given) and all(isinstance(x, Real) and 0 < x < 1 for x in given)):
+            raise ValueError(
+                "quantile must be a number or a list of numbers, each above 0 and "
+                f"below 1. Got {given!r}."
+            )
+        return tuple(map(float, given))
 
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
         task, names = self._task, ("target_scale", "target_mean")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import r2_score
+from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import check_array, compute_class_weight
 from sklearn.utils.multiclass import unique_labels
 
@@ -21,11 +21,20 @@ class Regression(NamedTuple):
     out_activation: str = "identity"
     #: With scaled targets: each output's scale and mean.
     statistics: Sequence[np.ndarray] = ()
+    #: With a list of quantiles, `y` is repeated in a column for each.
+    quantiles: tuple[float, ...] = ()
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         if y.dtype.kind not in "biuf":
             y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        return y.reshape(len(y), -1)
+        y = y.reshape(len(y), -1)
+        if not self.quantiles:
+            return y
+        if y.shape[1] > 1:
+            raise ValueError(
+                f"A list for quantile needs a y of one column, not of {y.shape[1]}."
+            )
+        return np.broadcast_to(y, (len(y), len(self.quantiles)))
 
     def count_outputs(self, y: np.ndarray) -> int:
         return y.shape[1]
@@ -40,12 +49,17 @@ class Regression(NamedTuple):
         return _map_samples(call, lambda s: s._replace(y=self.training_target(s.y)))
 
     def network_loss(self, name: str) -> losses.Loss:
+        if name == "quantile" and self.quantiles:
+            return losses.quantile_loss(self.quantiles)
         return losses.REGRESSION[name]
 
     @property
     def link(self) -> links.Link:
         """From the raw predictions, and `statistics`, to the targets."""
-        return links.rescale if self.statistics else self.validation_link
+        link = self.validation_link
+        if self.statistics:
+            link = links.rescale_exp if self.out_activation == "exp" else links.rescale
+        return links.Uncrossed(link, self.quantiles) if self.quantiles else link
 
     @property
     def validation_link(self) -> links.Link:
@@ -57,6 +71,13 @@ class Regression(NamedTuple):
     def score(self, samples: Samples, predicted: np.ndarray) -> float:
         if not np.isfinite(predicted).all():
             return np.nan
+        if self.quantiles:
+            y, weight = samples.y[:, 0], samples.weight
+            scores = [
+                d2_pinball_score(y, column, sample_weight=weight, alpha=quantile)
+                for column, quantile in zip(predicted.T, self.quantiles)
+            ]
+            return float(np.mean(scores))
         # r2_score's checks take longer than a small epoch, so it gets only edge cases.
         y, weight = samples.y.astype(np.float64, copy=False), samples.weight
         mean = np.average(y, axis=0, weights=weight)

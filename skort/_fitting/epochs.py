@@ -25,7 +25,9 @@ from skort._fitting.network_state import (
     has_overflowed,
 )
 from skort._fitting.split import stratified_split
-from skort._inference.predict import predict
+from skort._formulas.links import identity
+from skort._inference.predict import linked, predict
+from skort._inference.row_losses import row_losses
 from skort._runtime.warning import warn
 from skort._training.data import Samples, TrainingSet
 from skort._training.dropout import MaskBits
@@ -155,10 +157,16 @@ class _Epochs:
         settings, samples = self._settings, self._validation
         best, weights = self._history.best_validation_score, self.state().weights
         assert samples is not None and best is not None
-        link, network = settings.criterion.validation_link, settings.step.network
-        predicted = predict(
-            network, weights, samples.X, link, (), settings.compute, samples.rows
+        (network, loss, *_), compute = settings.step, settings.compute
+        raw = predict(network, weights, samples.X, identity, (), compute, samples.rows)
+        losses = row_losses(
+            loss, settings.hyperparameters.loss_parameter, samples.y, raw
         )
+        mean = float(np.average(losses.astype(np.float64), weights=samples.weight))
+        self._history = self._history._replace(
+            validation_losses=[*self._history.validation_losses, mean]
+        )
+        predicted = linked(settings.criterion.validation_link, raw)
         score = settings.criterion.score(samples, predicted)
         self._history.validation_scores.append(score)
         if settings.verbose:
@@ -236,7 +244,7 @@ def _history(old: History | None, early_stopping: bool) -> History:
         return fresh
     if early_stopping and old.best_validation_score is None:
         return fresh
-    return History([], [], *old[2:])
+    return History([], [], *old[2:5])
 
 
 def _split(

@@ -50,6 +50,7 @@ class History(NamedTuple):
     best_loss: float | None
     best_validation_score: float | None
     no_improvement_count: int
+    validation_losses: Sequence[float] = ()
 
 
 class NetworkState(NamedTuple):

@@ -6,6 +6,7 @@ Exports hold these nodes, so they use only operators that are the same from opse
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,6 +23,32 @@ def identity(raw: Tensor) -> Tensor:
 
 def rescale(raw: Tensor, scale: Tensor, mean: Tensor) -> Tensor:
     return raw * scale + mean
+
+
+def rescale_exp(raw: Tensor, scale: Tensor, mean: Tensor) -> Tensor:
+    return rescale(ops.exp(raw), scale, mean)
+
+
+@dataclass(frozen=True)
+class Uncrossed:
+    """A link whose columns are then put in the order of their `quantiles`.
+
+    Each becomes the middle of the largest up to it and the smallest from it on, which
+    leaves columns that are in order as they are.
+    """
+
+    link: Link
+    quantiles: tuple[float, ...]
+
+    def __call__(self, raw: Tensor, *statistics: Tensor) -> Tensor:
+        order = np.argsort(self.quantiles)
+        ranks, last = np.argsort(order), len(order) - 1
+        high = low = self.link(raw, *statistics)
+        for step in 2 ** np.arange(last.bit_length()):
+            below, above = (order[(ranks + x).clip(0, last)] for x in (-step, step))
+            high = ops.maximum(high, op("Gather", high, below, axis=1))
+            low = ops.minimum(low, op("Gather", low, above, axis=1))
+        return (high + low) / 2
 
 
 def logistic(raw: Tensor) -> Tensor:

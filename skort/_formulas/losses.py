@@ -11,7 +11,7 @@ from skort import ops
 from skort._autodiff.backward import backward
 from skort._formulas.links import logistic
 from skort._graph.shapes import broadcast_like
-from skort._graph.tensor import ROWS, Node, Tensor, placeholder, scope
+from skort._graph.tensor import ROWS, Node, Tensor, constant, placeholder, scope
 from skort._graph.traced import Traced
 from skort._graph.walk import downstream, nodes_of
 
@@ -87,12 +87,43 @@ def _quantile(y: Tensor, raw: Tensor, quantile: Number) -> Tensor:
     return quantile * ops.relu(y - raw) + (1 - quantile) * ops.relu(raw - y)
 
 
+@dataclass(frozen=True)
+class _Quantiles:
+    quantiles: tuple[float, ...]
+
+    def __call__(self, y: Tensor, raw: Tensor, _: Number) -> Tensor:
+        return _quantile(y, raw, constant(self.quantiles, raw.dtype))
+
+
+def quantile_loss(quantiles: tuple[float, ...]) -> Loss:
+    """Return the loss of a column for each quantile."""
+    return Loss(_Quantiles(quantiles), separable=False)
+
+
 def _poisson(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return ops.exp(raw) - y * raw
 
 
 def _poisson_deviance(y: Tensor, raw: Tensor, _: Number) -> Tensor:
     return _poisson(y, raw, _) + y * ops.log(ops.where(y > 0, y, 1)) - y
+
+
+def _gamma(y: Tensor, raw: Tensor, _: Number) -> Tensor:
+    return raw + y * ops.exp(-raw)
+
+
+def _gamma_deviance(y: Tensor, raw: Tensor, _: Number) -> Tensor:
+    return _gamma(y, raw, _) - ops.log(y) - 1
+
+
+def _tweedie(y: Tensor, raw: Tensor, power: Number) -> Tensor:
+    a, b = 1 - power, 2 - power
+    return ops.exp(b * raw) / b - y * ops.exp(a * raw) / a
+
+
+def _tweedie_deviance(y: Tensor, raw: Tensor, power: Number) -> Tensor:
+    least = _tweedie(y, ops.log(ops.where(y > 0, y, 1)), power)
+    return _tweedie(y, raw, power) - ops.where(y > 0, least, 0)
 
 
 def _epsilon_insensitive(y: Tensor, raw: Tensor, epsilon: Number) -> Tensor:
@@ -165,6 +196,14 @@ def _on_signs(loss: Loss) -> Loss:
 REGRESSION = {
     "squared_error": Loss(_squared_error),
     "poisson": Loss(_poisson, _poisson_deviance, averaged=False),
+    "gamma": Loss(_gamma, _gamma_deviance, averaged=False),
+    "tweedie": Loss(
+        _tweedie,
+        _tweedie_deviance,
+        averaged=False,
+        parameter="tweedie_power",
+        default=1.5,
+    ),
     "absolute_error": Loss(_absolute_error),
     "huber": Loss(_huber, parameter="huber_delta", default=1.0),
     "quantile": Loss(_quantile, parameter="quantile", default=0.5),
@@ -172,6 +211,8 @@ REGRESSION = {
         _absolute_squared_error, parameter="absolute_ratio", default=0.5
     ),
 }
+#: The losses whose raw prediction is the logarithm of the mean.
+LOG_LINKED = ("poisson", "gamma", "tweedie")
 BINARY_LOG_LOSS = Loss(_binary_log_loss, _clipped_binary_log_loss, averaged=False)
 MULTICLASS_LOG_LOSS = Loss(
     _log_loss,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import pi
+from math import log, pi
 
 from skort._graph.tensor import Tensor, op
 
@@ -20,3 +20,9 @@ def optimal(alpha: Tensor, t: Tensor) -> Tensor:
 
 def inverse_scaling(rate: Tensor, t: Tensor, power: Tensor) -> Tensor:
     return rate * t**-power
+
+
+def cycles(rate: Tensor, progress: Tensor) -> Tensor:
+    """Rise from zero to `rate` and fall back four times, each twice as slowly."""
+    wave = op("Sin", pi / log(2) * op("Log", 1 + 15 * progress))
+    return rate * wave * wave

@@ -15,9 +15,10 @@ from skort._engines.tables import Tables
 from skort._formulas.links import Link
 from skort._graph.cost import cost_of
 from skort._graph.network import Network
-from skort._graph.tensor import scope
+from skort._graph.serialize import to_model
+from skort._graph.tensor import ROWS, placeholder, scope
 from skort._runtime.devices import CPU, Device
-from skort._runtime.session import CACHE_SIZE
+from skort._runtime.session import CACHE_SIZE, Session
 from skort._runtime.threads import choose_threads
 
 #: The values that a batch makes on each thread. Few enough to stay in its cache.
@@ -47,6 +48,17 @@ def forward_program(
 @lru_cache(maxsize=CACHE_SIZE)
 def _compiled(engine: str, device: Device, *structure: Any) -> Executable:
     return compile_program(forward_program(*structure), engine, device)
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _link_session(link: Link, dtype: np.dtype, n_outputs: int) -> Session:
+    raw = placeholder("raw", dtype, (ROWS, n_outputs))
+    return Session(to_model([raw], {"linked": link(raw)}), plan_memory=False)
+
+
+def linked(link: Link, raw: np.ndarray) -> np.ndarray:
+    """Return `link` of raw predictions that are already at hand."""
+    return _link_session(link, raw.dtype, raw.shape[1]).run({"raw": raw})[0]
 
 
 def batch_size_for(network: Network, tables: Tables) -> int:

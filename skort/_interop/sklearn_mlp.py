@@ -67,6 +67,11 @@ def mlp_to_sklearn(estimator: BaseMLP) -> Any:
             f"{cls.__name__} has no activation={estimator.activation!r}, so it cannot "
             "represent this model. Use to_onnx() to deploy it without skort."
         )
+    if getattr(estimator, "_quantiles", ()):
+        raise ValueError(
+            f"{cls.__name__} cannot keep a list of quantiles from crossing, so it would "
+            "predict otherwise. Use to_onnx() to deploy this model without skort."
+        )
     unsupported = [
         *(
             k

@@ -43,14 +43,14 @@ def add_loss(
     loss : str or callable, default="squared_error"
         One of "squared_error" (half the squared residual), "absolute_error", "huber"
         (with delta 1), "quantile" (the median), "absolute_squared_error" (an even mix),
-        "poisson" (the output is the logarithm of the mean) and "log_loss" (the output
+        "poisson", "gamma" and "tweedie" (with power 1.5), for which the output is the
+        logarithm of the mean, and "log_loss" (the output
         holds logits, and `y_true` 0/1 indicators: one entry in a row is a binary logit,
         and several share a softmax). Or a function
         ``(y_true, raw_prediction)``, written with :mod:`skort.ops`, that returns a
         value per entry.
 
-        A row's loss is the mean over its entries, or for "poisson" and "log_loss" the
-        sum.
+        A row's loss is the mean over its entries, or for the last four the sum.
 
     reduction : {"mean", "sum", "none"}, default="mean"
         How the rows' losses are combined. "none" gives a value per row.

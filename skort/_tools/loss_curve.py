@@ -20,7 +20,7 @@ _LOSS_NAME = "Training loss"
 
 
 class LossCurveDisplay:
-    """A plot of the training loss, and of the validation score, by epoch.
+    """A plot of the training loss, and of the validation loss or score, by epoch.
 
     Make one with :meth:`from_estimator`. The score is not in the units of the loss, so
     it has an axis of its own, on the right. Plotting needs matplotlib.
@@ -39,6 +39,9 @@ class LossCurveDisplay:
     name : str, default=None
         The model's name in the legend, to tell apart models that share axes.
 
+    validation_loss_curve : array-like of shape (n_losses,), default=None
+        The validation loss of each of the last `n_losses` epochs.
+
     Attributes
     ----------
     figure_ : matplotlib Figure
@@ -49,6 +52,9 @@ class LossCurveDisplay:
 
     line_ : matplotlib Line2D
         The training loss.
+
+    validation_loss_line_ : matplotlib Line2D or None
+        The validation loss, on `ax_`, if there is one.
 
     validation_ax_ : matplotlib Axes or None
         The twin of `ax_` that holds the validation score, if there is one.
@@ -77,7 +83,9 @@ class LossCurveDisplay:
         validation_scores: ArrayLike | None = None,
         score_name: str = "Validation score",
         name: str | None = None,
+        validation_loss_curve: ArrayLike | None = None,
     ) -> None:
+        self.validation_loss_curve = validation_loss_curve
         self.loss_curve = loss_curve
         self.validation_scores = validation_scores
         self.score_name = score_name
@@ -94,7 +102,8 @@ class LossCurveDisplay:
     ) -> Self:
         """Plot a fitted estimator's `loss_curve_` and `validation_scores_`.
 
-        The validation score is drawn if the latest epochs used `early_stopping`.
+        The validation score is drawn if the latest epochs used `early_stopping`. A
+        tabular estimator has no scores: its `validation_loss_curve_` is drawn.
 
         Parameters
         ----------
@@ -118,12 +127,17 @@ class LossCurveDisplay:
             The curves and their artists.
         """
         model = _innermost(estimator)
+        r2 = "D²" if getattr(model, "_quantiles", ()) else "R²"
         display = cls(
             loss_curve=_loss_curve(model),
             validation_scores=_latest_scores(model),
-            score_name=f"Validation {'accuracy' if is_classifier(model) else 'R²'}",
+            score_name=f"Validation {'accuracy' if is_classifier(model) else r2}",
             name=name,
         )
+        if not hasattr(model, "validation_scores_"):
+            display.validation_loss_curve = getattr(
+                model, "validation_loss_curve_", None
+            )
         return display.plot(ax, **line_kw)
 
     def plot(
@@ -153,7 +167,8 @@ class LossCurveDisplay:
             raise ImportError(
                 "LossCurveDisplay needs matplotlib: pip install matplotlib"
             ) from error
-        losses, scores = self._curves()
+        losses, scores = self._curves("validation_scores")
+        _, validation_losses = self._curves("validation_loss_curve")
         epochs = np.arange(1, len(losses) + 1)
         name = self.name if name is None else name
         suffix = "" if name is None else f" ({name})"
@@ -163,6 +178,18 @@ class LossCurveDisplay:
         self.ax_, self.figure_ = ax, ax.figure
         self.line_ = _draw(ax, epochs, losses, line_kw, label=_LOSS_NAME + suffix)
         ax.set(xlabel="Epoch", ylabel=_LOSS_NAME)
+        self.validation_loss_line_: Line2D | None = None
+        if len(validation_losses):
+            ax.set_ylabel("Loss")
+            self.validation_loss_line_ = _draw(
+                ax,
+                epochs[-len(validation_losses) :],
+                validation_losses,
+                line_kw,
+                label="Validation loss" + suffix,
+                color=self.line_.get_color(),
+                linestyle=":",
+            )
         if ax.get_xscale() == "linear":
             ax.locator_params(axis="x", integer=True, min_n_ticks=1)
 
@@ -184,14 +211,15 @@ class LossCurveDisplay:
         _set_legend(ax, twin)
         return self
 
-    def _curves(self) -> tuple[np.ndarray, np.ndarray]:
-        given = self.validation_scores
+    def _curves(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the training losses, and the validation curve of this name."""
+        given = getattr(self, name)
         losses = np.asarray(self.loss_curve, dtype=float)
         scores = np.asarray([] if given is None else given, dtype=float)
         if losses.ndim != 1 or scores.ndim != 1 or len(scores) > len(losses):
             raise ValueError(
-                "loss_curve and validation_scores must be vectors, with at most one "
-                f"score for each loss. Their shapes are {losses.shape} and "
+                f"loss_curve and {name} must be vectors, with at most one "
+                f"value for each loss. Their shapes are {losses.shape} and "
                 f"{scores.shape}."
             )
         return losses, scores

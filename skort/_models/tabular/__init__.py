@@ -1,0 +1,1 @@
+"""The tabular model: raw columns, their encoding, and an ensemble of small networks."""
