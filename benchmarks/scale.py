@@ -37,13 +37,13 @@ _CASES: dict[str, tuple[Any, bool]] = {
 }
 
 
-def _megabytes(field: str) -> float:
+def megabytes(field: str) -> float:
     found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
     assert found is not None
     return int(found[1]) * 1024 / 1e6
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(
         1, get_context("spawn"), warnings.simplefilter, ("ignore",)
     ) as pool:
@@ -53,9 +53,9 @@ def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def _measure_fit(model: Any, X: Any, y: np.ndarray) -> tuple[float, float, float]:
     """Return a first fit's peak of memory and its bound, and a further fit's time."""
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _megabytes("VmRSS")
+    before = megabytes("VmRSS")
     model.set_params(max_iter=2, random_state=0).fit(X, y)
-    peak = _megabytes("VmHWM") - before
+    peak = megabytes("VmHWM") - before
     weights = sum(w.nbytes for w in getattr(model, "coefs_", None) or [model.coef_])
     times = []
     for _ in range(3):
@@ -91,7 +91,7 @@ def _growth(action: Callable[[int], object], n: int) -> float:
         for i in steps:
             action(i)
         gc.collect()
-        sizes.append(_megabytes("VmRSS"))
+        sizes.append(megabytes("VmRSS"))
     return sizes[1] - sizes[0]
 
 
@@ -116,7 +116,7 @@ def memory() -> Iterator[Figure]:
     for name in _CASES:
         times = []
         for n_rows in (500_000, 5_000_000):
-            peak, bound, seconds = _in_new_process(_dense_case, name, n_rows)
+            peak, bound, seconds = in_new_process(_dense_case, name, n_rows)
             times.append(seconds)
             yield Figure(f"{name}, {n_rows:,} rows", peak, at_most=bound, unit="MB")
         detail = f"{times[0]:.2f} s to {times[1]:.2f} s"
@@ -126,10 +126,10 @@ def memory() -> Iterator[Figure]:
             detail,
             at_most=12,
         )
-    peak, bound, _ = _in_new_process(_sparse_case)
+    peak, bound, _ = in_new_process(_sparse_case)
     yield Figure("MLP, sparse 20,000 x 50,000", peak, at_most=bound, unit="MB")
     for name, case in (
         ("growth over 10,000 `partial_fit` calls", _stream_growth),
         ("growth over 500 architectures", _architecture_growth),
     ):
-        yield Figure(name, _in_new_process(case), at_most=5, unit="MB")
+        yield Figure(name, in_new_process(case), at_most=5, unit="MB")

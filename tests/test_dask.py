@@ -121,3 +121,17 @@ def test_parallel_post_fit_with_text_labels_and_a_frame(client):
     model = skort.ORTMLPClassifier(**NET).fit(frame.compute(), labels)
     predicted = wrappers.ParallelPostFit(model).predict(frame).compute()
     assert_array_equal(predicted, model.predict(frame.compute()))
+
+
+def test_tabular_members_train_on_the_workers(client):
+    def local_loss(y_true, raw_prediction):
+        return (raw_prediction - y_true) ** 2
+
+    model = skort.ORTTabularRegressor(
+        n_estimators=3, max_iter=3, loss=local_loss, random_state=0
+    )
+    expected = model.fit(X, Y).predict(X)
+    with joblib.parallel_config("dask"), distributed.get_task_stream(client) as stream:
+        model.set_params(n_jobs=3).fit(X, Y)
+    assert any("train" in str(task["key"]) for task in stream.data)
+    assert_array_equal(model.predict(X), expected)

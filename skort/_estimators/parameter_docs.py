@@ -250,7 +250,7 @@ TABULAR: Descriptions = {
         The number of networks whose predictions are averaged.""",
     "hidden_layer_sizes": PERCEPTRON["hidden_layer_sizes"],
     "max_iter": """int or 'auto'
-        The number of epochs. 'auto' is 48 for up to 10,000 rows, and then falls as the
+        The number of epochs. 'auto' is 32 for up to 10,000 rows, and then falls as the
         square root of the rows, to no fewer than 4.""",
     "learning_rate_init": """float
         The peak of the base rate. A layer's is that over the root of its inputs.""",

@@ -49,7 +49,7 @@ from skort._training.data import Samples
 from skort._training.member_step import MemberStep
 
 #: The default epochs for up to this many rows. Beyond, they fall as the square root.
-_EPOCHS, _EPOCH_ROWS, _MIN_EPOCHS = 48, 10_000, 4
+_EPOCHS, _EPOCH_ROWS, _MIN_EPOCHS = 32, 10_000, 4
 #: The largest logit or logarithm that a member may predict.
 _MAX_LOG = 30.0
 #: The most outputs whose means encode a column of many levels.

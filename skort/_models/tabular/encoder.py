@@ -38,43 +38,44 @@ def encode(
     `numbers` is float64, with a column for each quantity. `levels` is int64, with a
     column for each category. Only training rows have a `part`.
     """
+    # Blocks are transposed, since onnxruntime gathers rows far faster than columns.
+    numbers, levels = (op("Transpose", x) for x in (numbers, levels))
     blocks = [
         *_quantity_blocks(encoding["quantities"], numbers),
         *_category_blocks(encoding["categories"], levels, part),
     ]
     if not blocks:  # no column varies, and the networks learn a constant
         blocks = [op("IsNaN", numbers).astype(np.float32) * 0]
-    encoded = op("Concat", *blocks, axis=1)
+    encoded = op("Transpose", op("Concat", *blocks, axis=0))
     return encoded if encoding["centre"] is None else encoded - encoding["centre"]
 
 
 def _quantity_blocks(quantities: Sequence[Quantity], x: Tensor) -> Iterator[Tensor]:
-    def field(name: Any, chosen: Sequence[int] | None = None) -> np.ndarray:
-        values = np.array([dict(q)[name] for q in quantities], np.float64)
-        return values if chosen is None else values[chosen]
+    def field(name: str) -> np.ndarray:
+        return _upright([dict(quantity)[name] for quantity in quantities])
 
     if not quantities:
         return
     if lacking := [k for k, q in enumerate(quantities) if q["has_missing"]]:
-        yield op("IsNaN", _columns(x, lacking)).astype(np.float32)
-    if any(q["period"] for q in quantities):
+        yield op("IsNaN", _take(x, lacking)).astype(np.float32)
+    if (is_periodic := ~np.isnan(field("period"))).any():
         period = np.nan_to_num(field("period"), nan=1)
         place = x - period * op("Floor", x / period)
-        x = ops.where(constant(~np.isnan(field("period"))), place, x)
+        x = ops.where(constant(is_periodic), place, x)
     x = ops.where(op("IsNaN", x), field("median"), x) / field("unit")
 
-    edges = [q["edges"] for q in quantities]
+    edges = [quantity["edges"] for quantity in quantities]
     if smooth := [k for k, each in enumerate(edges) if len(each) > 2]:
-        low, high = np.transpose([edges[k][[0, -1]] for k in smooth])
-        z = ops.clip(_columns(x, smooth), low, high) - field("mean", smooth)
-        z = (z / field("deviation", smooth)).astype(np.float32)
+        low, high = (_upright([edges[k][end] for k in smooth]) for end in (0, -1))
+        z = ops.clip(_take(x, smooth), low, high) - field("mean")[smooth]
+        z = (z / field("deviation")[smooth]).astype(np.float32)
         yield z / ops.sqrt(1 + z * z / 9)
-    bins = [(k, *ends) for k, each in enumerate(edges) for ends in pairwise(each)]
-    if bins:
-        sources, low, high = map(np.array, zip(*bins))
-        height = [_RAMP if len(edges[k]) > 2 else 1.0 for k in sources]
-        ramps = ((_columns(x, sources) - low) / (high - low)).astype(np.float32)
-        yield ops.clip(ramps, 0, 1) * np.array(height)
+    if bins := [(k, *ends) for k, each in enumerate(edges) for ends in pairwise(each)]:
+        sources, starts, ends = zip(*bins)
+        low, high = _upright(starts), _upright(ends)
+        ramps = ((_take(x, sources) - low) / (high - low)).astype(np.float32)
+        height = _upright([_RAMP if len(edges[k]) > 2 else 1 for k in sources])
+        yield ops.clip(ramps, 0, 1) * height
 
 
 def _category_blocks(
@@ -83,20 +84,26 @@ def _category_blocks(
     sizes = np.array([category["n_indicators"] for category in categories], int)
     if sizes.any():
         sources = np.arange(len(sizes)).repeat(sizes)
-        wanted = np.concatenate([np.arange(size) for size in sizes])
+        wanted = _upright(np.concatenate([np.arange(size) for size in sizes]))
         height = np.where(sizes[sources] > _FEW_LEVELS, _SMALL_INDICATOR, _INDICATOR)
-        matches = _columns(levels.astype(np.float32), sources) == wanted
-        yield matches.astype(np.float32) * height
+        matches = _take(levels.astype(np.float32), sources) == wanted
+        yield matches.astype(np.float32) * _upright(height)
     for k, category in enumerate(categories):
         _, n_levels, n_targets = (means := category["means"]).shape
         if n_targets:
-            row = op("Gather", levels, k, axis=1)
-            row = row if part is None else row + n_levels * part
-            yield take(constant(means.reshape(-1, n_targets), name="means"), row)
+            cell = (
+                take(levels, k) if part is None else take(levels, k) + n_levels * part
+            )
+            table = constant(means.reshape(-1, n_targets), name="means")
+            yield op("Transpose", take(table, cell))
 
 
-def _columns(x: Tensor, positions: Any) -> Tensor:
-    return op("Gather", x, np.asarray(positions, np.int64), axis=1)
+def _take(x: Tensor, rows: Any) -> Tensor:
+    return take(x, constant(rows, np.int64))
+
+
+def _upright(values: Any) -> np.ndarray:
+    return np.array(values, np.float64)[:, None]
 
 
 class Rows(NamedTuple):

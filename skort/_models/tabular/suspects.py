@@ -24,7 +24,7 @@ _NUMBER = re.compile(
 )
 #: The share of a column's rows that makes it a suspect.
 _MOST = 0.8
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 200
 #: In fewer rows than this, distinct values are no sign of an identifier.
 _MIN_ROWS = 20
 

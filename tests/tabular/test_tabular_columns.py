@@ -1,0 +1,241 @@
+"""Columns as users hold them."""
+
+import datetime
+import io
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from flats import fitted, flats, regressor
+from numpy.testing import assert_allclose, assert_array_equal
+
+X, Y = flats()
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def encoded(model, X):
+    table = model._encoder.rows_of(model._checked_X(X))
+    return model._encoder(table, np.arange(len(X)))
+
+
+def test_encoding_follows_its_formulas():
+    x = np.random.default_rng(0).exponential(size=121)
+    x[0] = np.nan
+    frame = pd.DataFrame({"x": x, "kind": ["a", "b", "a"] * 40 + ["rare"]})
+    present = x[1:]
+    edges = np.quantile(present, np.arange(13) / 12, method="lower")
+    filled = np.nan_to_num(x, nan=edges[6])
+    z = (filled - present.mean()) / present.std()
+    expected = np.column_stack(
+        [
+            np.isnan(x),
+            z / np.sqrt(1 + (z / 3) ** 2),
+            *(np.interp(filled, edges[i : i + 2], [0, 0.4]) for i in range(12)),
+            *(0.5 * (frame["kind"] == level) for level in "ab"),
+        ]
+    )
+    model = regressor(max_iter=1).fit(frame, filled)
+    assert_allclose(encoded(model, frame), expected - expected.mean(0), atol=1e-6)
+
+
+def as_objects(X):
+    return X.astype(dict.fromkeys(X.columns.drop("zone"), object))
+
+
+FORMS = {
+    "nullable": lambda X: X.convert_dtypes(),
+    "arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "objects": as_objects,
+    "categorical": lambda X: X.astype({"district": "category", "street": "category"}),
+    "other unit": lambda X: X.astype({"listed": "datetime64[ns]"}),
+    "time zone": lambda X: X.assign(listed=X["listed"].dt.tz_localize("Asia/Tokyo")),
+    "shuffled index": lambda X: X.set_index(X.index[::-1]),
+    "polars": lambda X: pl.from_pandas(X.astype({"zone": int})),
+    "array": lambda X: X.to_numpy(),
+    "list": lambda X: X.to_numpy().tolist(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_gives_the_same_model(form):
+    other = FORMS[form](X)
+    model = regressor(categorical_features=[5]).fit(other, Y)
+    assert_array_equal(model.predict(other), fitted().predict(X))
+
+
+def test_a_time_is_read_in_the_zone_of_fit():
+    tokyo = FORMS["time zone"](X)
+    model = regressor().fit(tokyo, Y)
+    utc = tokyo.assign(listed=tokyo["listed"].dt.tz_convert("UTC"))
+    assert_array_equal(model.predict(utc), model.predict(tokyo))
+
+
+@pytest.mark.parametrize("part", ["hour", "dayofweek", "month", "year"])
+def test_a_date_gives_its_trend_and_its_place_in_each_period(part):
+    hours = np.random.default_rng(0).integers(0, 40_000, 1500)
+    dates = pd.Timestamp("2015-01-01") + pd.to_timedelta(hours, "h")
+    frame, y = pd.DataFrame({"when": dates}), getattr(dates, part).to_numpy()
+    model = regressor().fit(frame[:1000], y[:1000])
+    assert model.score(frame[1000:], y[1000:]) > 0.85
+
+
+def test_dates_without_times():
+    days = [datetime.date(2020, 1, 1) + datetime.timedelta(i) for i in range(59)] + [
+        None
+    ]
+    frames = [pd.DataFrame({"day": days}), pl.DataFrame({"day": days})]
+    frames.append(frames[0].astype("datetime64[s]"))
+    first, *others = (regressor().fit(x, np.arange(60)).predict(x) for x in frames)
+    assert_array_equal(others, [first, first])
+
+
+def test_unseen_missing_and_extreme_values_stay_in_the_targets_range():
+    rows = X[:5].assign(
+        area=[1e300, -1e300, np.inf, -np.inf, 1e-320],
+        rooms=np.nan,
+        district="nowhere",
+        street=None,
+        zone=7,
+        listed=np.array(["1066", "3000", "NaT", "1970", "2021"], "datetime64[s]"),
+    )
+    predicted = fitted().predict(rows)
+    assert ((Y.min() <= predicted) & (predicted <= Y.max())).all()
+    assert predicted[0] > predicted[1] + 500
+
+
+@pytest.mark.parametrize("scale", [2.0**-1000, 2.0**1000])
+def test_the_units_of_a_column_do_not_matter(scale):
+    scaled = X.assign(area=X["area"] * scale)
+    assert_allclose(regressor().fit(scaled, Y).predict(scaled), fitted().predict(X))
+
+
+def test_constant_and_empty_columns_are_ignored():
+    wider = X.assign(one=1.0, word="same", empty=None, nan=np.nan)
+    changed = wider.assign(one="text", word=3, empty="x", nan=1e9)
+    assert_array_equal(regressor().fit(wider, Y).predict(changed), fitted().predict(X))
+
+
+def test_with_no_useful_column_it_predicts_the_mean():
+    predicted = regressor().fit(np.ones((len(Y), 2)), Y).predict([[0, 5]])
+    assert abs(predicted[0] - Y.mean()) < 0.1 * Y.std()
+
+
+def test_many_levels_make_few_columns_and_are_still_learnt():
+    random = np.random.default_rng(0)
+    level = random.integers(0, 2000, 14_000)
+    y = random.normal(size=2000)[level] + random.normal(0, 0.3, len(level))
+    frame = pd.DataFrame({"shop": [f"shop {i}" for i in level]})
+    model = regressor(max_iter=2).fit(frame[:12_000], y[:12_000])
+    assert len(model.weights_[0]["scale"]) < 100
+    assert model.score(frame[12_000:], y[12_000:]) > 0.7
+    assert len(pickle.dumps(model)) < 100_000
+
+
+def test_a_row_s_own_target_does_not_leak_into_its_encoding():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": [f"shop {i // 2}" for i in range(2000)]})
+    model = regressor().fit(frame, random.normal(size=2000))
+    assert model.loss_curve_[-1] > 0.45  # half the variance, if nothing is known
+
+
+@pytest.mark.parametrize(
+    "features", [["zone"], [5], np.arange(7) == 5, pd.Index(["zone"])]
+)
+def test_categorical_features(features):
+    plain = X.astype({"zone": int})
+    model = regressor(categorical_features=features).fit(plain, Y)
+    assert_array_equal(model.predict(plain), fitted().predict(X))
+
+
+def test_without_categorical_features_numbers_are_numbers():
+    plain = X.astype({"zone": int})
+    found = regressor(categorical_features=None).fit(X, Y).predict(X)
+    assert_array_equal(found, regressor().fit(plain, Y).predict(plain))
+
+
+@pytest.mark.parametrize("features", [["colour"], [7], [-1], [True], [0.5]])
+def test_bad_categorical_features(features):
+    with pytest.raises(ValueError, match="categorical_features"):
+        regressor(categorical_features=features).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "message"),
+    [
+        ("{},5", "looks like numbers"),
+        (" {} ", "looks like numbers"),
+        ("1 2{:02},50 €", "looks like numbers"),
+        ("2021-03-{:02}", "looks like dates"),
+        ("{}.03.2021 14:05", "looks like dates"),
+        ("3/{}/21", "looks like dates"),
+        ("March {}, 2021", "looks like dates"),
+        ("{}-Mar-21", "looks like dates"),
+    ],
+)
+def test_text_that_is_really_something_else(spelling, message):
+    frame = pd.DataFrame({"odd": [spelling.format(i % 20 + 1) for i in range(60)]})
+    with pytest.warns(UserWarning, match=f"'odd' .*{message}"):
+        regressor(max_iter=1).fit(frame, Y[:60])
+    regressor(max_iter=1, categorical_features=["odd"]).fit(frame, Y[:60])
+
+
+def test_an_identifier_is_named_and_ignored():
+    frame = X.assign(key=[f"flat {i}" for i in range(len(X))])
+    with pytest.warns(UserWarning, match="'key' .*identifier"):
+        model = regressor().fit(frame, Y)
+    assert_array_equal(model.predict(frame), fitted().predict(X))
+
+
+@pytest.mark.parametrize("text", ["Centre", " centre", "ÎLE"])
+def test_categories_that_differ_in_case_or_spacing(text):
+    with pytest.warns(UserWarning, match=f"'district' .*{text!r}.*case or spacing"):
+        fitted().predict(X[:1].assign(district=text))
+    mixed = X.assign(district=X["district"].mask(X.index < 5, text))
+    with pytest.warns(UserWarning, match="'district' .*case or spacing"):
+        regressor(max_iter=1).fit(mixed, Y)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "held"),
+    [
+        ("area", "1,5", "numbers"),
+        ("listed", "2021-03-04", "dates"),
+        ("street", 3, "text"),
+    ],
+)
+def test_a_column_of_another_kind_than_in_fit(name, value, held):
+    with pytest.raises(ValueError, match=f"'{name}' .*held {held} in fit"):
+        fitted().predict(X.assign(**{name: value}))
+    with pytest.raises(ValueError, match=f"In X_val: Column '{name}'"):
+        regressor().fit(X, Y, X_val=X.assign(**{name: value}), y_val=Y)
+
+
+def test_reordered_columns_and_entries_that_are_lists():
+    with pytest.raises(ValueError, match="same order"):
+        fitted().predict(X[X.columns[::-1]])
+    with pytest.raises(TypeError, match="'tags'"):
+        regressor().fit(X.assign(tags=[["a"]] * len(X)), Y)
+
+
+@pytest.mark.parametrize(
+    ("written", "column"),
+    [
+        (X.to_csv(index=False, decimal=","), "area"),
+        (X.to_csv(index=False, date_format="%d.%m.%Y %Hh%M"), "listed"),
+        (X.to_csv(index=False, date_format="%d %b %Y %H:%M"), None),
+        (X.assign(district=" " + X["district"]).to_csv(index=False), None),
+    ],
+    ids=["decimal commas", "unparsed dates", "parsed dates", "stray spaces"],
+)
+def test_another_spelling_of_a_file_gives_the_same_model_or_names_it(written, column):
+    with warnings.catch_warnings(action="ignore"):
+        frame = pd.read_csv(io.StringIO(written), parse_dates=["listed"])
+    model = regressor(categorical_features=["zone"])
+    if column is None:
+        assert_array_equal(model.fit(frame, Y).predict(frame), fitted().predict(X))
+    else:
+        with pytest.warns(UserWarning, match=f"Column '{column}'"):
+            model.fit(frame, Y)
