@@ -98,6 +98,7 @@ notebooks: .venv/extra-docs $(LIBRARY)
 bench: .venv/extra-bench $(LIBRARY)
 	.venv/bin/python -m benchmarks
 	.venv/bin/python -m benchmarks.recipe
+	.venv/bin/python -m benchmarks.tabular
 
 bench-peers: .venv-peers/ready $(LIBRARY)
 	.venv-peers/bin/python -m benchmarks.peers

@@ -119,7 +119,7 @@ def test_constant_and_empty_columns_are_ignored():
 
 
 def test_with_no_useful_column_it_predicts_the_mean():
-    predicted = regressor().fit(np.ones((len(Y), 2)), Y).predict([[0, 5]])
+    predicted = regressor(loss="squared_error").fit(np.ones((len(Y), 2)), Y).predict([[0, 5]])
     assert abs(predicted[0] - Y.mean()) < 0.1 * Y.std()
 
 
@@ -137,7 +137,7 @@ def test_many_levels_make_few_columns_and_are_still_learnt():
 def test_a_row_s_own_target_does_not_leak_into_its_encoding():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"shop": [f"shop {i // 2}" for i in range(2000)]})
-    model = regressor().fit(frame, random.normal(size=2000))
+    model = regressor(loss="squared_error").fit(frame, random.normal(size=2000))
     assert model.loss_curve_[-1] > 0.45  # half the variance, if nothing is known
 
 
