@@ -133,7 +133,8 @@ class BaseTabular(BaseORTEstimator):
             settings = draft._settings(encoder, call)
             members = draft._first_members(settings.step, task, call)
             fit = partial(fit_ensemble, settings, members, call)
-            run_fit(self, draft, call, data, fit, partial(_attributes, settings.step))
+            attributes = partial(_attributes, settings.step)
+            run_fit(self, draft, call, data, fit, attributes, validation)
         return self
 
     def _check_combinations(self, incremental: bool) -> None:

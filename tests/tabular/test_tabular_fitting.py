@@ -7,7 +7,6 @@ from flats import QUICK, classifier, fitted, flats, regressor
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
-from sklearn.callback import ProgressBar
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skort
@@ -160,6 +159,7 @@ class StopAfterThree:
 
 
 def test_callbacks_see_every_epoch_and_can_stop():
+    pytest.importorskip("sklearn.callback")
     callback = StopAfterThree()
     model = regressor().set_callbacks(callback).fit(X, Y)
     assert model.loss_curve_ == fitted().loss_curve_[:3]
@@ -167,7 +167,8 @@ def test_callbacks_see_every_epoch_and_can_stop():
 
 
 def test_progress_is_shown(capsys):
-    regressor(max_iter="auto").set_callbacks(ProgressBar()).fit(X[:20], Y[:20])
+    bar = pytest.importorskip("sklearn.callback").ProgressBar()
+    regressor(max_iter="auto").set_callbacks(bar).fit(X[:20], Y[:20])
     assert "100%" in capsys.readouterr().out
     regressor(verbose=True).fit(X, Y)
     assert capsys.readouterr().out.count("validation loss") == QUICK["max_iter"]
