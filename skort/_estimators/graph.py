@@ -117,8 +117,8 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         if self.loss in LOG_LINKED and network.last_operator() == "Exp":
             warn(
                 f"The model's output {network.output!r} comes from an Exp, but with "
-                f"loss={self.loss!r} it is read as a logarithm, so it will be exponentiated "
-                f"twice. {remedy}"
+                f"loss={self.loss!r} it is read as a logarithm, so it will be "
+                f"exponentiated twice. {remedy}"
             )
         return network
 

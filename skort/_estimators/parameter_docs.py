@@ -211,7 +211,7 @@ FITTED: Descriptions = {
 NETWORK_FITTED: Descriptions = {
     **FITTED,
     "validation_loss_curve_": """list of float or None
-        With `early_stopping`, the validation loss after each epoch, with no penalty.""",
+        With `early_stopping`, the validation loss after each epoch, unpenalised.""",
     "loss_": """float
         The latest training objective.""",
     "best_loss_": """float or None

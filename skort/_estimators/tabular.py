@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import logit
+from sklearn.base import is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, _check_y, validate_data
 
@@ -39,6 +40,7 @@ from skort._models.tabular.encoder import Encoder
 from skort._models.tabular.features import (
     N_PARTS,
     Encoding,
+    Targets,
     for_new_rows,
     learn_encoding,
 )
@@ -153,7 +155,8 @@ class BaseTabular(BaseORTEstimator):
     ) -> tuple[RawTable, np.ndarray, np.ndarray | None]:
         if y is None:
             raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
             )
         if reset:
             self._time_zones: dict[int, str] = {}
@@ -161,11 +164,16 @@ class BaseTabular(BaseORTEstimator):
         y = y.toarray() if sparse.issparse(y) else y
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
+        if y.dtype.kind in "mM" and is_regressor(self):
+            raise ValueError("y holds dates or durations. Convert them to numbers.")
         check_consistent_length(table.columns[0].values, y)
         if sample_weight is None:
             return table, y, None
         options = {"dtype": np.float64, "ensure_non_negative": True}
-        return table, y, _check_sample_weight(sample_weight, y, **options)
+        weight = _check_sample_weight(sample_weight, y, **options)
+        if not weight.any():
+            raise ValueError("The sample weights are all zero, so no row counts.")
+        return table, y, weight
 
     def _learn_encoding(self, call: FitCall) -> tuple[Encoder, FitCall]:
         """Return the encoder of the training rows, and the call as it takes them."""
@@ -175,8 +183,8 @@ class BaseTabular(BaseORTEstimator):
             if column.holds == TEXT:
                 check_training_text(column, is_declared)
         parts = call.random_state.randint(1, N_PARTS + 1, table.shape[0], np.int8)
-        targets = _standardised(call.data.y)
-        encoder = Encoder(learn_encoding(table.columns, declared, targets, parts))
+        targets = Targets(_standardised(call.data), call.data.weight, parts)
+        encoder = Encoder(learn_encoding(table.columns, declared, targets))
         rows = encoder.rows_of(table, parts)
         encoder = encoder.centred(rows)
         self._encoding = for_new_rows(encoder.encoding)
@@ -273,8 +281,8 @@ class BaseTabular(BaseORTEstimator):
         holds = self._encoding["holds"]
         if any(holds[x["column"]] == TEXT for x in self._encoding["categories"]):
             raise ValueError(
-                f"This {type(self).__name__} reads text, so one matrix of numbers can't "
-                "feed it. Use skort.to_onnx(model, X), which gives each column an input."
+                f"This {type(self).__name__} reads text, so one matrix can't feed it. "
+                "Use skort.to_onnx(model, X), which gives each column an input."
             )
         X = X.astype(np.float64)
         return self._column_inference(lambda k: op("Gather", X, k, axis=1), {})
@@ -318,13 +326,14 @@ def _attributes(step: MemberStep, members: Members) -> dict[str, Any]:
     }
 
 
-def _standardised(y: np.ndarray) -> np.ndarray:
+def _standardised(data: Samples) -> np.ndarray:
     """Return the first targets, or the indicators of the most frequent classes."""
-    if y.ndim == 1:
+    if (y := data.y).ndim == 1:
         y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:_MAX_TARGETS]
     targets = y[:, :_MAX_TARGETS].astype(np.float32)
-    targets -= targets.mean(axis=0, dtype=np.float64)
-    deviation = targets.std(axis=0)
+    weight = np.ones(len(y)) if data.weight is None else data.weight
+    targets -= np.average(targets, 0, weight)
+    deviation = np.sqrt(np.average(targets**2, 0, weight)).astype(np.float32)
     return targets / np.where(deviation > 0, deviation, 1)
 
 

@@ -1,7 +1,7 @@
 """Training the members of the tabular ensemble, side by side.
 
-An epoch encodes the rows a block at a time, and every member trains on each block. What a
-member sees depends on seeds alone, and never on the thread or the job that it is in.
+An epoch encodes the rows a block at a time, and every member trains on each block. What
+a member sees depends on seeds alone, and never on the thread or the job that it is in.
 """
 
 from __future__ import annotations

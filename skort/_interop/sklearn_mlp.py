@@ -69,8 +69,8 @@ def mlp_to_sklearn(estimator: BaseMLP) -> Any:
         )
     if getattr(estimator, "_quantiles", ()):
         raise ValueError(
-            f"{cls.__name__} cannot keep a list of quantiles from crossing, so it would "
-            "predict otherwise. Use to_onnx() to deploy this model without skort."
+            f"{cls.__name__} cannot keep a list of quantiles from crossing, so it "
+            "would predict otherwise. Use to_onnx() to deploy it without skort."
         )
     unsupported = [
         *(

@@ -119,7 +119,9 @@ def test_constant_and_empty_columns_are_ignored():
 
 
 def test_with_no_useful_column_it_predicts_the_mean():
-    predicted = regressor(loss="squared_error").fit(np.ones((len(Y), 2)), Y).predict([[0, 5]])
+    predicted = (
+        regressor(loss="squared_error").fit(np.ones((len(Y), 2)), Y).predict([[0, 5]])
+    )
     assert abs(predicted[0] - Y.mean()) < 0.1 * Y.std()
 
 

@@ -104,13 +104,22 @@ def test_a_member_keeps_its_best_epoch_on_the_given_rows():
 
 
 def test_weights_shift_the_predictions():
-    twice, y = np.r_[Y, Y + 1000], np.r_[np.ones(len(Y)), np.zeros(len(Y))]
-    model = regressor().fit(X.iloc[np.tile(X.index, 2)], twice, 1e-50 * y)
+    twice, weight = np.r_[Y, Y + 1000], np.r_[np.ones(len(Y)), np.zeros(len(Y))]
+    model = regressor().fit(X.iloc[np.tile(X.index, 2)], twice, 1e-50 * weight)
     assert model.score(X, Y) > 0.9
     flat, rare = np.zeros((200, 1)), np.arange(200) < 20
     for class_weight, expected in ((None, 0.1), ("balanced", 0.5)):
         model = classifier(class_weight=class_weight).fit(flat, rare)
         assert model.predict_proba([[0]])[0, 1] == pytest.approx(expected, abs=0.06)
+
+
+def test_the_targets_of_rows_without_weight_do_not_count():
+    weight = np.arange(len(Y)) % 2
+    first, second = (
+        regressor().fit(X, np.where(weight, Y, other), weight).predict(X)
+        for other in (Y, np.roll(Y[::2], 1).repeat(2))
+    )
+    assert_allclose(first, second, rtol=1e-5)
 
 
 def test_ten_rows_with_a_class_of_one():

@@ -48,7 +48,7 @@ def read_table(X: Any, time_zones: dict[int, str] | None = None) -> RawTable:
     if 0 in frame.shape:
         raise ValueError(f"X needs a row and a column, but its shape is {frame.shape}.")
     columns = [
-        _from_series(series, (time_zones or {}).get(k))
+        read_series(series, (time_zones or {}).get(k))
         for k, series in enumerate(frame.iter_columns())
     ]
     return RawTable(columns, frame.shape)
@@ -61,7 +61,7 @@ def seconds(values: np.ndarray) -> np.ndarray:
     return values / np.timedelta64(1, "s")
 
 
-def _from_series(series: nw.Series[Any], time_zone: str | None) -> Column:
+def read_series(series: nw.Series[Any], time_zone: str | None = None) -> Column:
     name, dtype = series.name, series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         # The place in the day goes by the clock on the wall.

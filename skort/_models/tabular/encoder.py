@@ -126,7 +126,8 @@ class Encoder:
 
     @property
     def width(self) -> int:
-        assert (centre := self.encoding["centre"]) is not None
+        centre = self.encoding["centre"]
+        assert centre is not None
         return len(centre)
 
     def centred(self, table: Rows) -> Encoder:
@@ -204,7 +205,7 @@ def _numbered(column: Column, known: dict[Any, int], is_new: bool) -> np.ndarray
 
 
 def _matrix(vectors: Sequence[np.ndarray], rows: np.ndarray, dtype: type) -> np.ndarray:
-    """Return rows of the vectors side by side, or a column of zeros if there are none."""
+    """Return rows of the vectors side by side, or with none a column of zeros."""
     matrix: np.ndarray = np.zeros((len(rows), len(vectors) or 1), dtype)
     for k, vector in enumerate(vectors):
         matrix[:, k] = vector[rows]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -57,17 +57,23 @@ class Encoding(TypedDict):
     centre: np.ndarray | None
 
 
+class Targets(NamedTuple):
+    """What the means of the levels are taken from."""
+
+    #: Standardised, (rows, targets).
+    values: np.ndarray
+    weight: np.ndarray | None
+    #: Each row's part, from 1 to `N_PARTS`.
+    parts: np.ndarray
+
+
 def learn_encoding(
-    columns: Sequence[Column],
-    is_category: Sequence[bool],
-    targets: np.ndarray,
-    parts: np.ndarray,
+    columns: Sequence[Column], is_category: Sequence[bool], targets: Targets
 ) -> Encoding:
-    """`targets` are standardised, and `parts` has each row's part, from 1."""
     quantities, categories = [], []
     for k, column in enumerate(columns):
         if column.holds == TEXT or (is_category[k] and column.holds != NOTHING):
-            categories.append(_category(k, column, targets, parts))
+            categories.append(_category(k, column, targets))
         elif column.holds != NOTHING:
             quantities += _quantities(k, column)
     return Encoding(
@@ -87,7 +93,7 @@ def for_new_rows(encoding: Encoding) -> Encoding:
 
 
 def distinct_values(column: Column) -> tuple[Sequence[Any], np.ndarray]:
-    """Return a column's values, with None for missing, and each row's position there."""
+    """Return a column's values, with None for missing, and each row's place there."""
     if column.holds == TEXT:
         return column.texts, column.values
     values, codes = np.unique(column.values.astype(np.float64), return_inverse=True)
@@ -127,9 +133,7 @@ def _quantity(
         )
 
 
-def _category(
-    k: int, column: Column, targets: np.ndarray, parts: np.ndarray
-) -> Category:
+def _category(k: int, column: Column, targets: Targets) -> Category:
     values, codes = distinct_values(column)
     counts = np.bincount(codes)
     # Ties go by appearance, so that the spelling of the levels changes nothing.
@@ -142,24 +146,24 @@ def _category(
     else:
         numbers = np.full(len(values), len(order))
         numbers[order] = np.arange(len(order))
-        means = _means(numbers[codes], len(order), targets, parts)
+        means = _means(numbers[codes], len(order), targets)
     levels = [values[i] for i in order]
     return Category(column=k, levels=levels, n_indicators=n_indicators, means=means)
 
 
-def _means(
-    numbers: np.ndarray, n_levels: int, targets: np.ndarray, parts: np.ndarray
-) -> np.ndarray:
+def _means(numbers: np.ndarray, n_levels: int, targets: Targets) -> np.ndarray:
+    values, weight, parts = targets
+    weight = np.ones(len(values)) if weight is None else weight / weight.mean()
     shape = N_PARTS + 1, n_levels + 1
     cells = np.ravel_multi_index((parts, numbers), shape)
 
-    def outside_each_part(weights: np.ndarray | None) -> np.ndarray:
+    def outside_each_part(weights: np.ndarray) -> np.ndarray:
         sums = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
         return sums.sum(axis=0) - sums
 
-    counts = outside_each_part(None) + _PRIOR_ROWS
-    means = np.empty((*shape, targets.shape[1]), np.float32)
-    for i, target in enumerate(targets.T):
-        means[..., i] = outside_each_part(target) / counts
+    counts = outside_each_part(weight) + _PRIOR_ROWS
+    means = np.empty((*shape, values.shape[1]), np.float32)
+    for i, target in enumerate(values.T):
+        means[..., i] = outside_each_part(target * weight) / counts
     means[:, -1] = 0
     return means

@@ -72,7 +72,8 @@ def check_unseen_text(
         if level is not None and (text := by_plain.get(_plain(level))) is not None:
             return warn(
                 f"Column {name!r} of X has {text!r}, which is read as an unseen "
-                f"category. It differs from the known {level!r} only in case or spacing."
+                f"category. It differs from the known {level!r} only in case or "
+                "spacing."
             )
 
 
