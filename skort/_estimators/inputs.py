@@ -23,7 +23,7 @@ def check_X(estimator: Any, X: Any) -> Any:
     """Return a finite array of any numeric type and layout, or a CSR matrix."""
     if _is_plain(X) and _has_fitted_columns(estimator, X):
         return X
-    _refuse_times(X, "X")
+    refuse_times(X, "X")
     X = validate_data(estimator, X, reset=False, **_options(X))
     return _numeric(estimator, X)
 
@@ -38,9 +38,9 @@ def check_X_y(
             vars(estimator).pop("feature_names_in_", None)
         if _has_fitted_columns(estimator, X):
             return X, y
-    _refuse_times(X, "X")
+    refuse_times(X, "X")
     if not is_classifier(estimator):
-        _refuse_times(y, "y")
+        refuse_times(y, "y")
     X, y = validate_data(
         estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
     )
@@ -69,7 +69,7 @@ def _numeric(estimator: Any, X: Any) -> Any:
     return check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
 
 
-def _refuse_times(values: Any, name: str) -> None:
+def refuse_times(values: Any, name: str) -> None:
     """numpy would read them as numbers, of an unknown unit, and NaT as -9.2e18."""
     if hasattr(values, "columns") and hasattr(values, "dtypes"):
         columns = [

@@ -18,7 +18,7 @@ from skort._engines.tables import CHUNK_BYTES
 from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation
 from skort._estimators.callbacks import run_fit
 from skort._estimators.categorical import declared_categories
-from skort._estimators.inputs import FLOAT32, FLOAT64
+from skort._estimators.inputs import FLOAT32, FLOAT64, refuse_times
 from skort._estimators.limits import check_model_size
 from skort._estimators.mlp import hidden_sizes
 from skort._estimators.tasks import Regression, Task
@@ -158,14 +158,14 @@ class BaseTabular(BaseORTEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is "
                 "None."
             )
+        if is_regressor(self):
+            refuse_times(y, "y")
         if reset:
             self._time_zones: dict[int, str] = {}
         table, y = self._checked_X(X, reset), _check_y(y, True, estimator=self)
         y = y.toarray() if sparse.issparse(y) else y
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
-        if y.dtype.kind in "mM" and is_regressor(self):
-            raise ValueError("y holds dates or durations. Convert them to numbers.")
         check_consistent_length(table.columns[0].values, y)
         if sample_weight is None:
             return table, y, None
@@ -183,7 +183,7 @@ class BaseTabular(BaseORTEstimator):
             if column.holds == TEXT:
                 check_training_text(column, is_declared)
         parts = call.random_state.randint(1, N_PARTS + 1, table.shape[0], np.int8)
-        targets = Targets(_standardised(call.data), call.data.weight, parts)
+        targets = Targets(_standardised(call.data.y), call.data.weight, parts)
         encoder = Encoder(learn_encoding(table.columns, declared, targets))
         rows = encoder.rows_of(table, parts)
         encoder = encoder.centred(rows)
@@ -326,14 +326,13 @@ def _attributes(step: MemberStep, members: Members) -> dict[str, Any]:
     }
 
 
-def _standardised(data: Samples) -> np.ndarray:
+def _standardised(y: np.ndarray) -> np.ndarray:
     """Return the first targets, or the indicators of the most frequent classes."""
-    if (y := data.y).ndim == 1:
+    if y.ndim == 1:
         y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:_MAX_TARGETS]
     targets = y[:, :_MAX_TARGETS].astype(np.float32)
-    weight = np.ones(len(y)) if data.weight is None else data.weight
-    targets -= np.average(targets, 0, weight)
-    deviation = np.sqrt(np.average(targets**2, 0, weight)).astype(np.float32)
+    targets -= targets.mean(axis=0, dtype=np.float64)
+    deviation = targets.std(axis=0)
     return targets / np.where(deviation > 0, deviation, 1)
 
 

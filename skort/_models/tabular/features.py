@@ -153,7 +153,10 @@ def _category(k: int, column: Column, targets: Targets) -> Category:
 
 def _means(numbers: np.ndarray, n_levels: int, targets: Targets) -> np.ndarray:
     values, weight, parts = targets
-    weight = np.ones(len(values)) if weight is None else weight / weight.mean()
+    if weight is None:
+        weight = np.ones(len(values))
+    else:
+        values, weight = values - np.average(values, 0, weight), weight / weight.mean()
     shape = N_PARTS + 1, n_levels + 1
     cells = np.ravel_multi_index((parts, numbers), shape)
 
