@@ -40,8 +40,10 @@ def loaded(state: dict[str, Any], class_name: str) -> dict[str, Any]:
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had only the standard engine."""
-    trained = {"engine_": "standard"} if "n_iter_" in state else {}
+    """Format 1 had only the standard engine, and no validation loss."""
+    trained: dict[str, Any] = {"engine_": "standard"} if "n_iter_" in state else {}
+    if "best_loss_" in state:
+        trained["validation_loss_curve_"] = None
     return {"engine": "auto", **trained, **state}
 
 

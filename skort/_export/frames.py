@@ -13,6 +13,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from skort._models.tabular.columns import read_series
+
 
 def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
     """Return `method(X)`. A step with `copy=False` would overwrite `X` itself."""
@@ -29,11 +31,21 @@ def column_names(X: Any) -> list[Any] | None:
     return frame.columns if isinstance(frame, nw.DataFrame) else None
 
 
+def is_time(series: nw.Series[Any]) -> bool:
+    return series.dtype in (nw.Date, nw.Datetime, nw.Duration)
+
+
 def read_columns(X: Any) -> Sequence[np.ndarray]:
-    """Return each column as a vector. Those of a frame keep their own types."""
+    """Return each column as a vector. Those of a frame keep their own types.
+
+    Dates and durations become seconds.
+    """
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return [np.asarray(series.to_native()) for series in frame.iter_columns()]
+        return [
+            read_series(x).values if is_time(x) else np.asarray(x.to_native())
+            for x in frame.iter_columns()
+        ]
     values = dense(X)
     return values.reshape(len(values), -1).T  # type: ignore[return-value]
 

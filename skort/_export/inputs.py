@@ -10,6 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from skort._export.frames import is_time
 from skort._export.table import Column, columns_of, float_type, is_missing
 from skort._graph.tensor import ROWS, Tensor, placeholder
 
@@ -33,6 +34,7 @@ class Input:
             "columns": self.keys,
             "dtype": "str" if first.is_text else self.tensor.dtype.name,
             "missing": first.marker if first.is_text else None,
+            **({"unit": "seconds"} if first.is_time else {}),
         }
 
 
@@ -71,12 +73,18 @@ def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
             missing_is_none = False
         values = np.asarray(native)
         key = series.name if named else int(series.name) if numbered else position
-        inputs.append(_column_input(name, key, values, missing_is_none))
+        inputs.append(
+            _column_input(name, key, values, missing_is_none, is_time(series))
+        )
     return inputs
 
 
 def _column_input(
-    name: str, key: str | int, values: np.ndarray, missing_is_none: bool | None
+    name: str,
+    key: str | int,
+    values: np.ndarray,
+    missing_is_none: bool | None,
+    holds_time: bool = False,
 ) -> Input:
     is_text, readable, marker = False, values.dtype.kind in "biuf", "nan"
     if not readable and values.dtype.kind in "OUT":
@@ -100,5 +108,5 @@ def _column_input(
             f"column {key!r} of X holds {kinds} values, and an ONNX input takes either "
             "numbers or text. Convert it to one of them."
         )
-    column = Column(tensor, 0, marker, missing_is_none, name, fault)
+    column = Column(tensor, 0, marker, missing_is_none, name, fault, holds_time)
     return Input(tensor, [column], [key])

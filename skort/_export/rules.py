@@ -28,6 +28,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skort._estimators.base import BaseORTEstimator
+from skort._estimators.tabular import BaseTabular
 from skort._export.converters import (
     categories,
     composition,
@@ -40,6 +41,7 @@ from skort._export.converters import (
     neighbors,
     piecewise,
     scaling,
+    tabular,
     text,
     thresholds,
     trees,
@@ -95,6 +97,7 @@ TRANSFORMERS: dict[type, TransformerRule] = {
     preprocessing.TargetEncoder: categories.target_encoder,
 }
 PREDICTORS: dict[type, PredictorRule] = {
+    BaseTabular: tabular.ensemble,
     CalibratedClassifierCV: thresholds.calibrated_classifier,
     ClassifierChain: multioutput.chain,
     DecisionTreeClassifier: trees.forest,

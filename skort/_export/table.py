@@ -35,6 +35,8 @@ class Column:
     name: str = ""
     #: Why it can't be an input. That matters only if a step reads it.
     fault: str = ""
+    #: Whether it holds dates or durations, as seconds, for a tabular model.
+    is_time: bool = False
 
     @property
     def is_text(self) -> bool:

@@ -45,6 +45,7 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
         objects, each column that the model uses feeds an input of shape (n, 1). The
         metadata entry ``inputs`` is a JSON list that gives each input's ``name``, its
         ``columns`` in `X`, its ``dtype`` and the string to feed for ``missing`` text.
+        A tabular estimator's dates are fed as seconds since 1970, and have a ``unit``.
 
         A regressor's output is ``variable``, of shape (n, n_targets). A classifier's
         are ``label`` and, if it has them, ``probabilities`` or else ``scores``.

@@ -191,9 +191,9 @@ def test_an_identifier_is_named_and_ignored():
     assert_array_equal(model.predict(frame), fitted().predict(X))
 
 
-@pytest.mark.parametrize("text", ["Centre", " centre", "ÎLE"])
+@pytest.mark.parametrize("text", ["Centre", " centre", "ÎLE", "i\u0302le", "centre."])
 def test_categories_that_differ_in_case_or_spacing(text):
-    with pytest.warns(UserWarning, match=f"'district' .*{text!r}.*case or spacing"):
+    with pytest.warns(UserWarning, match=f"'district' .*{text}.*case or spacing"):
         fitted().predict(X[:1].assign(district=text))
     mixed = X.assign(district=X["district"].mask(X.index < 5, text))
     with pytest.warns(UserWarning, match="'district' .*case or spacing"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -59,7 +60,7 @@ def check_training_text(column: Column, is_declared: bool) -> None:
         if (other := first.setdefault(_plain(text), text)) != text:
             return warn(
                 f"{subject} has the categories {other!r} and {text!r}, which differ "
-                "only in case or spacing. They are kept apart."
+                "only in details such as case or spacing. They are kept apart."
             )
 
 
@@ -72,10 +73,10 @@ def check_unseen_text(
         if level is not None and (text := by_plain.get(_plain(level))) is not None:
             return warn(
                 f"Column {name!r} of X has {text!r}, which is read as an unseen "
-                f"category. It differs from the known {level!r} only in case or "
-                "spacing."
+                f"category. It differs from the known {level!r} only in details such "
+                "as case or spacing."
             )
 
 
 def _plain(text: str) -> str:
-    return "".join(text.casefold().split())
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
