@@ -67,8 +67,7 @@ def _watched_fit(
     method = "partial_fit" if call.incremental else "fit"
     begin, end = _hook_arguments(estimator, method, *data)
     context = estimator._init_callback_context(
-        task_name=method,
-        max_subtasks=1 if call.incremental else int(estimator.max_iter),
+        task_name=method, max_subtasks=draft._n_epochs(call)
     )
     # There is no fitted model yet.
     context.call_on_fit_task_begin(**begin | {"reconstruction_attributes": None})
