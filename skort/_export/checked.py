@@ -21,6 +21,7 @@ from skort._export import compare
 from skort._export.compare import Answers, Difference
 from skort._export.converters.foreign import link
 from skort._export.frames import on_a_copy
+from skort._export.guards import never_empty
 from skort._export.inputs import Input, declare_inputs
 from skort._export.probes import MISSING, PLAIN_ROWS, missing_values, probes
 from skort._export.program import Program
@@ -65,7 +66,7 @@ def _with_flat_inputs(trace: Trace, inputs: Sequence[Input]) -> onnx.ModelProto:
         x: placeholder(x.name, x.dtype, (ROWS,))
         for x in [entry.tensor for entry in inputs if entry.columns[0].name]
     }
-    outputs = compare.outputs_of(trace.records[-1])
+    outputs = never_empty(compare.outputs_of(trace.records[-1]))
     columns = {x: op("Unsqueeze", vector, [1]) for x, vector in vectors.items()}
     results = transform(list(outputs.values()), replace=columns)
     tensors = [vectors.get(entry.tensor, entry.tensor) for entry in inputs]
@@ -74,7 +75,7 @@ def _with_flat_inputs(trace: Trace, inputs: Sequence[Input]) -> onnx.ModelProto:
 
 def _checked_program(trace: Trace, table: Table) -> Program:
     *parts, whole = trace.records
-    program = Program(table.columns, compare.outputs_of(whole), trace)
+    program = Program(table.columns, never_empty(compare.outputs_of(whole)), trace)
     expected = compare.answers(whole, table.sample)
     if difference := _difference(whole, program, table, expected):
         raise _blame(whole, difference, table, kind=None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from sklearn import ensemble, impute, linear_model, model_selection, preprocessing
@@ -44,7 +43,6 @@ from skort._export.converters import (
     thresholds,
     trees,
 )
-from skort._export.converters.guards import never_empty
 from skort._export.rounding import snapped_input
 from skort._export.step import Outputs, PredictorRule, Step, Trace, TransformerRule
 from skort._export.table import Column, Table, numbers
@@ -59,7 +57,7 @@ def trace_model(model: Any, table: Table) -> Trace:
 
 def _skort_estimator(step: Step, model: Any, table: Table) -> Outputs:
     X = numbers(table.columns)
-    outputs = never_empty(partial(apply_estimator, model), X)
+    outputs = apply_estimator(model, X)
     if hasattr(model, "decision_function"):  # a linear model, with probabilities or not
         outputs.setdefault("scores", linear.scores(model, X))
     return outputs

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skort._export.converters.strings import find_text
+from skort._export.guards import KNOWN_CATEGORIES, look_up
 from skort._export.step import Step
 from skort._export.table import (
     Column,
@@ -17,7 +18,7 @@ from skort._export.table import (
     is_missing,
     join,
 )
-from skort._graph.tensor import Tensor, apply, constant, op
+from skort._graph.tensor import Tensor, constant, op
 
 
 def one_hot_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
@@ -82,8 +83,7 @@ def _encode(column: Column, categories: np.ndarray, codes: np.ndarray) -> Tensor
         index = _find_string(x, known, column.marker, missing, unknown)
     else:
         index = _find_number(x.astype(np.float64), known, missing, unknown)
-    name = f"known_categories/{column.name}"  # onnxruntime's error shows it
-    return apply("Gather", [constant(codes), index], {}, name=name)[0]
+    return look_up(constant(codes), index, f"{KNOWN_CATEGORIES}/{column.name}")
 
 
 def _find_string(

@@ -14,7 +14,6 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
 from skort._conversion.skl2onnx_hooks import SklearnOnnxMixin, variable_type
-from skort._export.converters.guards import never_empty
 from skort._export.frames import dense
 from skort._export.step import Outputs, Step
 from skort._export.table import (
@@ -81,7 +80,7 @@ def link(
 
 def _call(
     step: Step, estimator: Any, table: Table, options: Any = None
-) -> list[Tensor]:
+) -> Sequence[Tensor]:
     """Return the outputs of skl2onnx's model for the estimator, each as a matrix."""
     if all(column.is_text for column in table.columns):
         candidates = [join(table.columns, object)]
@@ -103,16 +102,9 @@ def _call(
     step.trace.functions.append(_as_function(model, name, results))
     if candidates[0].dtype == np.float64 and np.float32 in (x.dtype, results[-1].dtype):
         step.trace.narrowed[name] = step
-    call: dict[str, Any] = {
-        "types": [(result.dtype, (ROWS, result.shape[1])) for result in results],
-        "domain": _DOMAIN,
-        "opset": 1,
-        "name": type(estimator).__name__,
-    }
-    outputs = never_empty(
-        lambda rows: dict(enumerate(apply(name, [rows], {}, **call))), x
-    )
-    return list(outputs.values())
+    types = [(result.dtype, (ROWS, result.shape[1])) for result in results]
+    kind = type(estimator).__name__
+    return apply(name, [x], {}, types=types, domain=_DOMAIN, opset=1, name=kind)
 
 
 def _input_type(estimator: Any) -> type | None:

@@ -14,11 +14,11 @@ from scipy import sparse, special
 
 from skort import ops
 from skort._export.converters import ufuncs
-from skort._export.converters.guards import failing_where
 from skort._export.converters.intervals import Intervals, interpolate, polynomial
+from skort._export.guards import WITHIN_KNOTS, look_up
 from skort._export.step import Step
 from skort._export.table import Column, Table, columns_of, numbers
-from skort._graph.tensor import Tensor, op
+from skort._graph.tensor import Tensor, constant, op
 
 # How near to 0 and 1 scikit-learn lets a quantile come, if the output is normal.
 _TAIL = 1e-7
@@ -80,7 +80,8 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
         turned = first + ufuncs.remainder(x - first, last - first)
         x = ops.where(op("IsNaN", turned), 0, turned)  # a constant column has no period
     elif model.extrapolation == "error":
-        x = failing_where((x < first) | (x > last), x, "within_knots")
+        is_outside = (x < first) | (x > last)
+        x += look_up(constant([0.0]), is_outside.astype(np.int64), WITHIN_KNOTS)
     # The last knot is an interval by itself: it is inside, but has no piece above it.
     before, beyond = np.nextafter(first, -np.inf), np.nextafter(last, np.inf)
     intervals = Intervals(x, list(np.c_[knots, beyond]))

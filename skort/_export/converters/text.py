@@ -12,7 +12,6 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from skort import ops
 from skort._export.converters import strings
-from skort._export.converters.guards import never_empty
 from skort._export.converters.scaling import normalize
 from skort._export.step import Step
 from skort._export.table import (
@@ -57,8 +56,7 @@ def _tfidf(model: Any, x: Tensor) -> Tensor:
 
 def _counts(model: Any, table: Table) -> Tensor:
     _check_settings(model)
-    text = join(table.columns, object)
-    counts = never_empty(lambda x: {"counts": _count(model, x)}, text)["counts"]
+    counts = _count(model, join(table.columns, object))
     return ops.minimum(counts, 1) if model.binary else counts
 
 

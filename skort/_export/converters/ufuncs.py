@@ -35,6 +35,10 @@ def log1p(x: Tensor) -> Tensor:
     return ops.log(rounded) + lost
 
 
+def _exp(x: Tensor) -> Tensor:
+    return ops.where(x < -746, 0, ops.exp(x))  # older runtimes stop at 5.6e-309
+
+
 def expm1(x: Tensor) -> Tensor:
     t = ops.tanh(x / 2)
     return ops.where(abs(x) < 0.5, 2 * t / (1 - t), ops.exp(x) - 1)
@@ -91,7 +95,7 @@ def _arcsinh(x: Tensor) -> Tensor:
 
 
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
-    return maximum(a, b) + log1p(ops.exp(-ops.where(a == b, 0, abs(a - b))))
+    return maximum(a, b) + log1p(_exp(-ops.where(a == b, 0, abs(a - b))))
 
 
 FORMULAS: dict[np.ufunc, Callable[..., Tensor]] = {
@@ -114,7 +118,7 @@ FORMULAS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.sqrt: ops.sqrt,
     np.cbrt: _cbrt,
     np.hypot: lambda a, b: ops.sqrt(a * a + b * b),
-    np.exp: ops.exp,
+    np.exp: _exp,
     np.exp2: lambda x: 2**x,
     np.expm1: expm1,
     np.log: ops.log,
