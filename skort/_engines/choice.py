@@ -9,6 +9,7 @@ from skort._engines.fused.plan import make_plan
 from skort._engines.fused.values import UnsupportedError
 from skort._engines.program import Executable, Program
 from skort._engines.standard.executable import StandardExecutable
+from skort._engines.stored import with_stored_inputs
 from skort._runtime import kernels
 from skort._runtime.devices import CPU, Device
 
@@ -24,6 +25,10 @@ class Compute(NamedTuple):
 
 
 def compile_program(program: Program, engine: str, device: Device) -> Executable:
+    return with_stored_inputs(program, lambda x: _compile(x, engine, device), device)
+
+
+def _compile(program: Program, engine: str, device: Device) -> Executable:
     if engine not in ENGINES:
         raise ValueError(f"engine must be one of {ENGINES}. Got {engine!r}.")
     if engine == "fused":

@@ -28,7 +28,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from skort._engines.choice import Compute
 from skort._engines.tables import cast
 from skort._estimators import persistence
-from skort._estimators.inputs import FLOAT32, FLOAT64, check_X_y, float_type
+from skort._estimators.inputs import FLOAT32, FLOAT64, check_X, check_X_y, float_type
 from skort._estimators.tasks import Task
 from skort._fitting.call import FitCall
 from skort._formulas import links
@@ -99,6 +99,11 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     warm_start: bool
 
     # The family's part
+
+    #: A family that takes other things than tables replaces these.
+    _checked_X: Callable[..., Any] = check_X
+    _checked_X_y: Callable[..., tuple[Any, np.ndarray]] = check_X_y
+    _forward: Callable[..., np.ndarray] = staticmethod(predict)
 
     @abstractmethod
     def _fit(
@@ -205,7 +210,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     def _checked_rows(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = False
     ) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        X, y = check_X_y(self, X, y, reset=reset, multi_output=self._multi_output)
+        X, y = self._checked_X_y(X, y, reset=reset, multi_output=self._multi_output)
         return (
             X,
             y,
@@ -303,7 +308,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             self._check_features(X, network)
             statistics = [cast(x, network.dtype, "y") for x in statistics]
             arguments = (network, weights, X, link, statistics)
-            return predict(*arguments, self._compute())
+            return self._forward(*arguments, self._compute())
         except DeviceUnavailableError:
             warn(
                 f"device={self.device!r} is not available here; predicting on the CPU. "
@@ -312,7 +317,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         except (KeyError, TypeError, ValueError):
             self._check_prediction_params()
             raise
-        return predict(*arguments, self._compute()._replace(device=CPU))
+        return self._forward(*arguments, self._compute()._replace(device=CPU))
 
     def _check_prediction_params(self) -> None:
         """Name a bad value that was set after the fit. This is too slow to do first."""

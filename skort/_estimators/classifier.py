@@ -12,7 +12,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from skort._estimators.base import is_incremental
-from skort._estimators.inputs import check_X
 from skort._estimators.tasks import Classification
 from skort._formulas import links
 from skort._graph.labels import exportable_labels
@@ -53,7 +52,7 @@ class Classifier(ClassifierMixin, _Estimator):
         """
         model = self._snapshot()
         task = model._task
-        result = model._predict(check_X(model, X), task.validation_link)
+        result = model._predict(model._checked_X(X), task.validation_link)
         return result if task.multilabel else task.classes.take(result, mode="clip")
 
     @available_if(_has_probabilities)
@@ -71,7 +70,7 @@ class Classifier(ClassifierMixin, _Estimator):
             In the order of `classes_`.
         """
         model = self._snapshot()
-        return model._predict(check_X(model, X), model._probability_link())
+        return model._predict(model._checked_X(X), model._probability_link())
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:

@@ -119,4 +119,9 @@ def for_graph(network: Constraints) -> Constraints:
         "model": [onnx.ModelProto, bytes, str, os.PathLike],
         "trainable": [str, list, tuple, np.ndarray, None],
         "inputs": [Mapping, None],
+        "output": [str, None],
+        "pooling": [StrOptions({"mean", "first"}), None],
+        "head": [StrOptions({"linear"}), tuple, list, None],
+        "learning_rates": [Mapping, None],
+        "warmup_steps": [Interval(Integral, 0, None, closed="left")],
     }

@@ -3,29 +3,44 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import onnx
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 
+from skort._engines.choice import Compute
+from skort._estimators.graph_inputs import check_arrays, check_targets, is_table
+from skort._estimators.graph_parameters import hidden_sizes, rate_groups
+from skort._estimators.inputs import check_X, check_X_y
 from skort._estimators.limits import check_model_size
 from skort._estimators.neural import BaseNeuralEstimator
 from skort._estimators.tasks import Classification, Regression, Task
 from skort._fitting.call import FitCall
-from skort._fitting.network_state import NetworkState
+from skort._fitting.frozen_part import skip_frozen_part
+from skort._fitting.network_state import NetworkSettings
 from skort._formulas import links
 from skort._graph.network import Network
+from skort._graph.store import share
 from skort._graph.tensor import Tensor
-from skort._models.imported.adapting import adapt
+from skort._inference.predict import predict
+from skort._models.imported.adapting import Changes, Rows, adapt
+from skort._models.imported.arrays import Arrays, arrange
 from skort._models.imported.graph_network import GraphNetwork
+from skort._models.imported.heads import Head
 from skort._models.imported.linking import append_link
 from skort._models.imported.reading import ModelSource
+from skort._models.imported.sizing import predict_at_any_size, resized
 from skort._models.imported.trials import gives_probabilities
 from skort._runtime.warning import warn
+from skort._training.network_step import NetworkStep
+
+#: With more weights than this, a penalty of zero is worth a step of its own.
+_MANY_WEIGHTS = 1 << 18
 
 
 class BaseGraphEstimator(BaseNeuralEstimator):
@@ -33,19 +48,34 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     _transient = (*BaseNeuralEstimator._transient, "_fitted_network")
     #: The model decides the type, so this is no parameter.
     dtype = None
-    #: The network, as plain Python values.
+    #: The network, as plain Python values, and its large frozen arrays by key.
     _graph: dict[str, Any]
+    _frozen: Mapping[str, np.ndarray] = {}
     #: The `trainable` and `inputs` that the network was made with.
     _graph_settings: str
+    #: The `output`, `pooling` and `head` that it was made with, and the head's weights.
+    _changes: tuple[Any, ...] = (None, None, None)
+    _head_weights: tuple[str, ...] = ()
 
     inputs: Any
     model: ModelSource
     trainable: Any
     weights_: dict[str, np.ndarray]
+    # The values are for pickles and subclasses that are older than the parameters.
+    head: Any = None
+    learning_rates: Mapping[str, float] | None = None
+    output: str | None = None
+    pooling: str | None = None
+    warmup_steps = 0
 
     @cached_property
     def _fitted_network(self) -> GraphNetwork:
         return GraphNetwork.from_builtins(**self._graph)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._frozen:
+            self._frozen = {key: share(key, x) for key, x in self._frozen.items()}
 
     def _weights(self) -> Sequence[Any]:
         names = self._graph["trainable"]
@@ -76,23 +106,73 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     def _model(self, dtype: np.dtype) -> tuple[Network, list[np.ndarray]]:
         return super()._model(self._model_dtype())
 
+    # Checking X
+
+    def _checked_X(self, X: Any) -> Any:
+        if is_table(self, X, self._fitted_network):
+            return check_X(self, X)
+        return arrange(check_arrays(self, X), self._fitted_network.declared_inputs)
+
+    def _checked_X_y(
+        self, X: Any, y: Any, *, reset: bool, multi_output: bool
+    ) -> tuple[Any, np.ndarray]:
+        if reset:  # the model is read later, once all the data has been checked
+            for name in ("_graph", "_fitted_network"):
+                vars(self).pop(name, None)
+        network = self._fitted_network if hasattr(self, "_graph") else None
+        if is_table(self, X, network):
+            return check_X_y(self, X, y, reset=reset, multi_output=multi_output)
+        arrays = check_arrays(self, X)
+        if reset:
+            vars(self).pop("feature_names_in_", None)
+        return arrays, check_targets(self, arrays, y)
+
+    def _check_features(self, X: Any, network: Network) -> None:
+        if not isinstance(X, Arrays):
+            super()._check_features(X, network)
+
     # Fitting
 
-    def _initialize(self, call: FitCall) -> None:
-        self._adopt(self.model, call)
+    def _check_combinations(self, incremental: bool) -> None:
+        super()._check_combinations(incremental)
+        for name in ("learning_rates", "warmup_steps"):
+            if self.solver == "lbfgs" and getattr(self, name):
+                raise ValueError(f"{name} needs a stochastic solver, not 'lbfgs'.")
 
-    def _adopt(self, model: ModelSource, call: FitCall) -> None:
-        names = getattr(self, "feature_names_in_", None)
-        network, weights = adapt(
-            model, self.trainable, self.inputs, self.n_features_in_, names
+    def _initialize(self, call: FitCall) -> None:
+        output, pooling, hidden = self._changes = self._asked_changes()
+        head = None
+        if hidden is not None:
+            head = Head((*hidden, call.n_outputs), call.random_state)
+        self._head_weights = ()
+        self._adopt(self.model, call, Changes(output, pooling, head))
+
+    def _asked_changes(self) -> tuple[Any, ...]:
+        return self.output, self.pooling, hidden_sizes(self.head)
+
+    def _adopt(
+        self, model: ModelSource, call: FitCall, changes: Changes | None = None
+    ) -> None:
+        changes = changes or Changes()
+        rows = Rows(call.data.X, self.inputs, getattr(self, "feature_names_in_", None))
+        network, weights, self._frozen, self._head_weights, size = adapt(
+            model, changes, self.trainable, rows, self._head_weights
         )
         check_model_size(network.n_parameters, network.dtype)
-        network = self._suited_to_task(network, weights, call)
+        if not self._head_weights:
+            network = self._suited_to_task(network, weights, call)
         if network.n_outputs != call.n_outputs:
             raise ValueError(
                 f"The model's output {network.output!r} has {network.width} entries "
-                f"for each row, but {self._describe_targets(call)}."
+                f"for each row, but {self._describe_targets(call)}. head='linear' adds "
+                "a layer of that size."
             )
+        if self.verbose:
+            print(
+                f"Training {network.n_parameters:,} of the model's {size:,} weights, "
+                f"in {len(weights)} tensors."
+            )
+        self.n_features_in_ = network.n_features
         self._fitted_network = GraphNetwork.from_builtins(**network.to_builtins())
         self._graph = self._fitted_network.to_builtins()
         self._graph_settings = self._structure()
@@ -104,7 +184,7 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     def _suited_to_task(
         self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
     ) -> GraphNetwork:
-        remedy = "Export the model without that step, or cut it off with onnx.utils.extract_model."
+        remedy = "Export the model without that step, or cut it off with output=."
         if isinstance(self._task, Classification):
             if gives_probabilities(network, weights):
                 warn(
@@ -128,23 +208,69 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         return f"it needs a logit for each of the {len(task.classes)} {kind} of y"
 
     def _check_resumed(self, call: FitCall) -> None:
+        if self._changes != self._asked_changes():
+            raise ValueError(
+                "output, pooling and head can't change while a model trains on. Fit it "
+                "afresh, with warm_start=False."
+            )
         if self._graph_settings != self._structure():
             before = self._graph["trainable"]
             self._adopt(self._trained_model(), call)
             if self._graph["trainable"] != before:
                 self._optimizer = None
 
-    def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:
-        start = super()._first_state(task, call)
+    def _problem(
+        self, network: Network, task: Task, call: FitCall
+    ) -> tuple[NetworkSettings, FitCall]:
+        fitted, call = self._fitted_network, task.for_network(call)
+        parts = []
         for samples in filter(None, (call.data, call.validation)):
-            self._fitted_network.check_rows(samples.X)
-        return start
+            X = samples.X
+            if isinstance(X, Arrays):
+                X = arrange(X, fitted.declared_inputs)
+            elif X.shape[1] != fitted.n_features or not is_table(self, X, fitted):
+                X = self._checked_X(X)
+            fitted.check_rows(X)
+            parts.append((resized(fitted, X), samples._replace(X=X)))
+        budget = get_config()["working_memory"] * 2**20
+        (network, data), *held_out = skip_frozen_part(parts, budget, self._compute())
+
+        settings = self._settings(network, task, call)
+        groups, rates = rate_groups(
+            self.learning_rates, self.learning_rate_init, fitted
+        )
+        settings = settings._replace(
+            step=settings.step._replace(rate_groups=groups),
+            hyperparameters=settings.hyperparameters._replace(
+                warmup_steps=self.warmup_steps
+            ),
+            rate_factors=rates,
+            validation_network=held_out[0][0] if held_out else None,
+        )
+        validation = held_out[0][1] if held_out else None
+        return settings, call._replace(data=data, validation=validation)
+
+    def _step(self, network: Network) -> NetworkStep:
+        penalty = self.alpha > 0 or network.n_parameters < _MANY_WEIGHTS
+        step = super()._step(network)
+        return step._replace(warmup=self.warmup_steps > 0, penalty=penalty)
 
     # Predicting and exporting
 
-    def _predict(self, X: Any, *args: Any, **kwargs: Any) -> np.ndarray:
-        self._fitted_network.check_rows(X)
-        return super()._predict(X, *args, **kwargs)
+    def _forward(
+        self,
+        network: GraphNetwork,
+        weights: Sequence[np.ndarray],
+        X: Any,
+        link: links.Link,
+        statistics: Sequence[np.ndarray],
+        compute: Compute,
+    ) -> np.ndarray:
+        network.check_rows(X)
+        if compute.engine == "fused":  # which may have trained only the last layers
+            compute = compute._replace(engine="auto")
+        run = predict if network.takes(X) else predict_at_any_size
+        return run(network, weights, X, link, statistics, compute)
 
     def _inference(self, X: Tensor) -> dict[str, Tensor]:
         return {

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
-from pathlib import Path
-
 import numpy as np
+
+from skort._runtime.memory import total_memory
 
 _ONNX_BYTES = 2**31 - 1
 #: Training holds the weights, their gradients, the optimizer's slots and temporaries.
@@ -23,18 +21,8 @@ def check_model_size(n_parameters: int, dtype: np.dtype) -> None:
         raise ValueError(
             f"{model}, which is beyond ONNX's limit of 2 GB. Make it smaller."
         )
-    if (needed := _TRAINING_COPIES * size) > (memory := _total_memory()):
+    if (needed := _TRAINING_COPIES * size) > (memory := total_memory()):
         raise MemoryError(
             f"{model}. Training it takes up to {needed / 1e9:.3g} GB, but there is "
             f"{memory / 1e9:.3g} GB of memory. Make it smaller."
         )
-
-
-def _total_memory() -> float:
-    limits = [np.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(ValueError, OSError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)

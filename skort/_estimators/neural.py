@@ -129,9 +129,9 @@ class BaseNeuralEstimator(BaseORTEstimator):
                 data, validation, generator, incremental, classes
             )
             network, state = draft._first_state(task, call)
-            settings = draft._settings(network, task, call)
+            settings, rows = draft._problem(network, task, call)
             solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
-            fit = partial(solve, settings, state, task.for_network(call))
+            fit = partial(solve, settings, state, rows)
             run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
         return self
 
@@ -180,6 +180,12 @@ class BaseNeuralEstimator(BaseORTEstimator):
                 getattr(self, "loss_curve_", []), history.loss_curve, call
             ),
         }
+
+    def _problem(
+        self, network: Network, task: Task, call: FitCall
+    ) -> tuple[NetworkSettings, FitCall]:
+        """Return what the solver is given: its settings, and the data in its terms."""
+        return self._settings(network, task, call), task.for_network(call)
 
     def _settings(self, network: Network, task: Task, call: FitCall) -> NetworkSettings:
         step, dropout = self._step(network), getattr(self, "dropout", 0.0)

@@ -241,15 +241,31 @@ LAYERS: Descriptions = {
 }
 GRAPH: Descriptions = {
     "model": """onnx.ModelProto, bytes or path
-        A model with one float output. A fresh fit starts from its initializers, and
-        computes in their type. It is never changed.""",
+        A fresh fit starts from its initializers, and computes in their type, or in
+        float32 if that is narrower. It is never changed.""",
     "trainable": """str, list of str or None
-        Names or glob patterns of the initializers to train; the rest stay frozen. With
-        None, those that :func:`skort.list_weights` marks as trainable.""",
+        Names or glob patterns of the initializers to train, or of the PyTorch modules
+        that read them; the rest stay frozen. With None, those that
+        :func:`skort.list_weights` marks as trainable. A `head` always trains.""",
     "inputs": """dict or None
-        For each of the model's inputs, its columns of `X`: positions, names, a slice
-        or a mask. A model with one input gets all columns by default. Rows are
-        reshaped and cast to suit the input.""",
+        If `X` is a table: for each of the model's inputs, its columns as positions,
+        names, a slice or a mask. Rows are reshaped and cast to suit the input. Without
+        it, `X` is a dict of arrays by input name, or the one input, of any rank.""",
+    "output": """str or None
+        The output or inner tensor to use. What follows it is cut off. With None, the
+        model's only float output.""",
+    "pooling": """{'mean', 'first'} or None
+        How to reduce an output of shape (batch, positions, features) to a vector.
+        'mean' leaves out the positions where an input `attention_mask` is 0, and also
+        takes (batch, channels, height, width).""",
+    "head": """'linear', tuple of int or None
+        New layers named ``head.*`` after the output, with as many outputs as `y` needs:
+        a linear one, which follows hidden ReLU layers of these sizes.""",
+    "learning_rates": """dict of str to float or None
+        The initial rates of the weights that these patterns match, in place of
+        `learning_rate_init`. The first pattern that matches counts.""",
+    "warmup_steps": """int
+        The number of batches over which the rates rise linearly to their full values.""",
     "alpha": """float
         The strength of the penalty on the trained tensors of rank 2 or more. It is
         divided by the number of rows in a batch, or by their total weight.""",

@@ -10,7 +10,6 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from skort._estimators.base import is_incremental
-from skort._estimators.inputs import check_X
 from skort._estimators.tasks import Regression
 from skort._graph.tensor import Tensor, constant
 
@@ -36,7 +35,7 @@ class Regressor(RegressorMixin, _Estimator):
         """
         model = self._snapshot()
         task = model._task
-        y = model._predict(check_X(model, X), task.link, task.statistics)
+        y = model._predict(model._checked_X(X), task.link, task.statistics)
         return y.ravel() if y.shape[1] == 1 else y
 
     @available_if(is_incremental)

@@ -125,7 +125,7 @@ class _Epochs:
             rate=self._rate, n_steps=n_steps
         )
         trainer.state[1] = _ZERO
-        for _ in trainer.run(order, hyperparameters):
+        for _ in trainer.run(order, hyperparameters, settings.rate_factors):
             pass
 
         self._t += len(self._order)
@@ -155,7 +155,8 @@ class _Epochs:
         settings, samples = self._settings, self._validation
         best, weights = self._history.best_validation_score, self.state().weights
         assert samples is not None and best is not None
-        link, network = settings.criterion.validation_link, settings.step.network
+        link = settings.criterion.validation_link
+        network = settings.validation_network or settings.step.network
         predicted = predict(
             network, weights, samples.X, link, (), settings.compute, samples.rows
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from skort._engines.choice import Compute
 from skort._fitting.call import Criterion, is_finite
+from skort._graph.network import Network
 from skort._training.network_step import NetworkHyperparameters, NetworkStep, Slots
 
 
@@ -30,6 +31,10 @@ class NetworkSettings(NamedTuple):
     early_stopping: bool
     validation_fraction: float
     verbose: int
+    #: The factors of the step's `rate_groups`.
+    rate_factors: Sequence[np.ndarray] = ()
+    #: What takes the validation set's rows, if the step's network does not.
+    validation_network: Network | None = None
 
 
 class Optimizer(TypedDict):

@@ -13,6 +13,11 @@ def cosine(rate: Tensor, step: Tensor, n_steps: Tensor) -> Tensor:
     return rate * (1 + op("Sin", pi / 2 - pi * (step - 1) / n_steps)) / 2
 
 
+def warm_up(rate: Tensor, step: Tensor, n_steps: Tensor) -> Tensor:
+    """Rise in a straight line, and reach `rate` at step `n_steps`."""
+    return rate * op("Min", step / n_steps, 1.0)
+
+
 def optimal(alpha: Tensor, t: Tensor) -> Tensor:
     """Return Bottou's rate at row `t`, which starts at ``alpha ** -0.25``."""
     return 1 / (alpha * ((alpha**-0.75 - 1) + t))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
+from skort._graph.caches import cached
 from skort._graph.network import Network
 from skort._graph.tensor import ROWS, Node, Tensor, placeholder
 from skort._graph.walk import downstream, nodes_of
@@ -24,7 +24,7 @@ class Cost(NamedTuple):
     n_parameters: int
 
 
-@lru_cache(maxsize=32)
+@cached
 def cost_of(network: Network) -> Cost:
     X = placeholder("X", network.input_dtype, (ROWS, network.n_features))
     weights = [placeholder(w.name, network.dtype, w.shape) for w in network.weights]

@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from skort._graph.lowering import lower
+from skort._graph.store import Stored, fetch
 from skort._graph.tensor import OPSET, Node, Subgraph, Tensor, type_to_proto
 from skort._graph.walk import nodes_of, transform
 from skort._version import __version__
@@ -53,10 +54,11 @@ class _Writer:
 
         def name_of(x: Tensor) -> str:
             if x not in names:
-                if x.value is None:
+                value = fetch(x.key) if isinstance(x, Stored) else x.value
+                if value is None:
                     raise ValueError(f"The graph reads {x.name!r}, which is no input.")
                 names[x] = self._fresh(x.name or "constant")
-                graph.initializer.append(numpy_helper.from_array(x.value, names[x]))
+                graph.initializer.append(numpy_helper.from_array(value, names[x]))
             return names[x]
 
         for node in nodes_of(results.values()):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from skort._engines.program import Executable, Program
 from skort._engines.sizing import CALL_WORK, START_WORK, row_work
 from skort._engines.tables import Tables
 from skort._formulas.links import Link
+from skort._graph.caches import cached
 from skort._graph.cost import cost_of
 from skort._graph.network import Network
 from skort._graph.tensor import scope
 from skort._runtime.devices import CPU, Device
-from skort._runtime.session import CACHE_SIZE
 from skort._runtime.threads import choose_threads
 
 #: The values that a batch makes on each thread. Few enough to stay in its cache.
@@ -44,7 +43,7 @@ def forward_program(
     return program
 
 
-@lru_cache(maxsize=CACHE_SIZE)
+@cached
 def _compiled(engine: str, device: Device, *structure: Any) -> Executable:
     return compile_program(forward_program(*structure), engine, device)
 

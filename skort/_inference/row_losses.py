@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 
 from skort._engines.tables import CHUNK_BYTES, cast
 from skort._formulas.losses import Loss
+from skort._graph.caches import cached
 from skort._graph.serialize import to_model
 from skort._graph.tensor import ROWS, placeholder
-from skort._runtime.session import CACHE_SIZE, Session
+from skort._runtime.session import Session
 
 
-@lru_cache(maxsize=CACHE_SIZE)
+@cached
 def _compiled(loss: Loss, dtype: np.dtype, n_outputs: int) -> Session:
     y, raw = (placeholder(name, dtype, (ROWS, n_outputs)) for name in ("y", "raw"))
     parameter = placeholder("parameter", np.float64, ())

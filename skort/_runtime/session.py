@@ -6,21 +6,19 @@ import ctypes
 import os
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 import onnx
 
+from skort._graph import caches
 from skort._runtime import kernels, profiler
 from skort._runtime.devices import CPU, Device, DeviceUnavailableError
 from skort._runtime.errors import explain
 from skort._runtime.library import ort, warn_of_mixed_builds
 
-#: How many programs of each kind stay cached, with their sessions.
-CACHE_SIZE = 32
-
+#: A model is held parsed, serialised, and by the runtime.
+_COPIES = 3
 _FATAL_ONLY = 4
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
@@ -47,6 +45,7 @@ class Session:
         self.n_threads = n_threads
         self.outputs = [output.name for output in model.graph.output]
         self._model = model.SerializeToString()
+        caches.charge(_COPIES * len(self._model))
         self._is_fused = any(x.domain == kernels.DOMAIN for x in model.opset_import)
         self._plan_memory = plan_memory
         self._optimize = optimize
@@ -96,12 +95,11 @@ class Session:
         options.intra_op_num_threads = self.n_threads
         options.inter_op_num_threads = 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # An arena of its own would keep a cached session's peak, and the shared one is
+        # the application's to set.
+        options.enable_cpu_mem_arena = False
         if self._is_fused:
             kernels.register(options)
-            options.enable_cpu_mem_arena = False
-        else:
-            options.add_session_config_entry("session.use_env_allocators", "1")
-            _share_one_arena()
         options.log_severity_level = _FATAL_ONLY
         options.enable_mem_pattern = self._plan_memory
         if not self._optimize:
@@ -121,16 +119,6 @@ class Session:
         if self.device.provider not in session.get_providers():
             raise DeviceUnavailableError(self.device)
         return session
-
-
-@cache
-def _share_one_arena() -> None:
-    """Give all sessions one pool, or each in the cache would keep its own peak."""
-    memory = ort.OrtMemoryInfo(
-        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
-    )
-    with suppress(Exception):  # the application has registered a pool of its own
-        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
 def _create(model: bytes, options: Any, providers: list[Any]) -> Any:

@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from skort._models.imported.model import UserModel
+from skort._models.imported.detached import detach
+from skort._models.imported.model import UserModel, prepared
 from skort._models.imported.reading import ModelSource
 from skort._models.imported.roles import uses_of_initializers
 
 
-class WeightInfo(NamedTuple):
+class _Fields(NamedTuple):
     name: str
     shape: tuple[int, ...]
     node: str
     trainable: bool
 
 
-def list_weights(model: ModelSource) -> list[WeightInfo]:
+class WeightInfo(_Fields):
+    #: No field, so that the tuple still unpacks into four.
+    aliases: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        fields = super().__repr__()
+        return f"{fields[:-1]}, aliases={self.aliases})" if self.aliases else fields
+
+
+def list_weights(
+    model: ModelSource, *, trainable: str | Iterable[str] | None = None
+) -> list[WeightInfo]:
     """List a model's initializers, and which of them train by default.
 
     Parameters
     ----------
     model : onnx.ModelProto, bytes or path-like
         The model. It is not changed.
+
+    trainable : str or list of str, default=None
+        Names or patterns, as an estimator's `trainable` takes them. Only the weights
+        that they match are listed.
 
     Returns
     -------
@@ -38,6 +55,9 @@ def list_weights(model: ModelSource) -> list[WeightInfo]:
             commas.
         trainable : bool
             Whether it trains by default.
+
+        Each also has the attribute `aliases`: if the exporter renamed it, its names in
+        the PyTorch modules that read it. Patterns match these too.
 
     Notes
     -----
@@ -60,13 +80,22 @@ def list_weights(model: ModelSource) -> list[WeightInfo]:
     slope (1,) Mul True
     shift () Add False
     """
-    loaded = UserModel.load(model)
+    proto, _held = detach(prepared(model))
+    loaded = UserModel(proto)
     defaults = loaded.default_weights(loaded.outputs)
-    loaded.warn_of_merged_layers(defaults)
-    uses = uses_of_initializers(loaded.proto.graph)
+    if trainable is None:
+        loaded.warn_of_merged_layers(defaults)
+        names = list(loaded.initializers)
+    else:
+        names = loaded.select(trainable, loaded.outputs)
+    uses = uses_of_initializers(proto.graph)
     weights = []
-    for name, array in loaded.initializers.items():
+    for name in names:
         nodes = (f"{node.op_type} {node.name}".strip() for node, _ in uses[name])
-        readers = ", ".join(dict.fromkeys(nodes))
-        weights.append(WeightInfo(name, array.shape, readers, name in defaults))
+        readers, shape = (
+            ", ".join(dict.fromkeys(nodes)),
+            loaded.initializers[name].shape,
+        )
+        weights.append(WeightInfo(name, shape, readers, name in defaults))
+        weights[-1].aliases = loaded.aliases[name]
     return weights

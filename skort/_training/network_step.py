@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from skort._formulas import penalties, schedules
 from skort._formulas.custom_rule import TracedRule
 from skort._formulas.losses import Loss
 from skort._formulas.optimizers import BUILTIN_RULES, UpdateRule
+from skort._graph.caches import cached
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.tensor import Tensor, placeholder, scope
-from skort._runtime.session import CACHE_SIZE, Session
+from skort._runtime.session import Session
 from skort._training.data import Batch, Form, declare_batch
 from skort._training.dropout import declare_masks
 
@@ -43,6 +44,7 @@ class NetworkHyperparameters(NamedTuple):
     rate: Any = 0.0
     #: The length of a cosine schedule.
     n_steps: Any = 0.0
+    warmup_steps: Any = 0.0
 
 
 class NetworkStep(NamedTuple):
@@ -60,6 +62,10 @@ class NetworkStep(NamedTuple):
     weight_decay: bool = False
     clip: bool = False
     cosine: bool = False
+    warmup: bool = False
+    penalty: bool = True
+    #: Each weight's group, if their rates differ. A group's factor is then an input.
+    rate_groups: tuple[int, ...] = ()
 
     def program(self, form: Form) -> Program:
         program, network = Program("training"), self.network
@@ -98,9 +104,18 @@ class NetworkStep(NamedTuple):
     ) -> None:
         rule = _bound(self.rule, h)
         rate = schedules.cosine(h.rate, step, h.n_steps) if self.cosine else h.rate
+        if self.warmup:
+            rate = schedules.warm_up(rate, step, h.warmup_steps)
+        by_group = {
+            group: rate * program.input(f"rate_factor_{group}", np.float64, ())
+            for group in sorted(set(self.rate_groups))
+        }
+        rates = [by_group[group] for group in self.rate_groups] or repeat(rate)
         if self.clip:
             grads = penalties.clip_by_norm(grads, h.max_grad_norm)
-        for weight, grad, about in zip(weights, grads, self.network.weights):
+        for weight, grad, about, rate in zip(
+            weights, grads, self.network.weights, rates
+        ):
             slots = {
                 name: program.variable(f"{name}/{about.name}", x.dtype, x.shape)
                 for name, x in rule.init(weight).items()
@@ -151,7 +166,7 @@ def penalised(
     total: Tensor | float = 0.0
     results = []
     for weight, grad, about in zip(weights, grads, step.network.weights):
-        if about.penalised:
+        if step.penalty and about.penalised:
             value, term = penalties.elastic_net(weight, l2, l1)
             total, grad = total + value, grad + term
         results.append(grad)
@@ -207,4 +222,4 @@ class SlotLayout:
         return slots
 
 
-slot_layout = lru_cache(maxsize=CACHE_SIZE)(SlotLayout)
+slot_layout = cached(SlotLayout)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,10 +11,10 @@ from skort._engines import sizing
 from skort._engines.choice import Compute, compile_program
 from skort._engines.program import Executable, Program
 from skort._engines.tables import CHUNK_BYTES
+from skort._graph.caches import cached
 from skort._graph.cost import cost_of
 from skort._graph.network import Network
 from skort._runtime.devices import CPU, Device, to_numpy
-from skort._runtime.session import CACHE_SIZE
 from skort._runtime.threads import choose_threads
 from skort._training.data import Form, TrainingSet
 from skort._training.dropout import MaskBits
@@ -33,7 +32,7 @@ class Step(Hashable, Protocol):
     def program(self, form: Form) -> Program: ...
 
 
-@lru_cache(maxsize=CACHE_SIZE)
+@cached
 def compiled(step: Step, form: Form, engine: str, device: Device) -> Executable:
     return compile_program(step.program(form), engine, device)
 

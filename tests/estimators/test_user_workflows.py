@@ -207,7 +207,7 @@ def test_a_model_beyond_onnx_is_refused_before_it_is_made(name, width):
 
 
 def test_a_model_beyond_the_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("skort._estimators.limits._total_memory", lambda: 1e9)
+    monkeypatch.setattr("skort._estimators.limits.total_memory", lambda: 1e9)
     with pytest.raises(MemoryError, match="there is 1 GB of memory"):
         make("ORTMLPRegressor", hidden_layer_sizes=(5000, 5000)).fit([[0.0]], [0.0])
 

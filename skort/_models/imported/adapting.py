@@ -2,52 +2,96 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from skort._models.imported.columns import assign_columns
+from skort._graph.tensor import ROWS, placeholder, type_to_proto
+from skort._models.imported.arrays import Arrays, arrange
+from skort._models.imported.columns import Feed, assign_columns
+from skort._models.imported.cutting import cut
+from skort._models.imported.detached import detach, frozen_arrays, stand_ins
+from skort._models.imported.editing import remove_named, upgraded
 from skort._models.imported.graph_network import GraphNetwork
-from skort._models.imported.model import UserModel
+from skort._models.imported.heads import Head, append_head, append_pooling
+from skort._models.imported.model import UserModel, prepared
+from skort._models.imported.precision import HALF, widen
 from skort._models.imported.reading import ModelSource
 from skort._models.imported.trials import (
     are_same_rows,
     rows_are_independent,
     trial_of,
 )
+from skort._runtime.warning import warn
 
 _TRIAL_ROWS = 3
 
 
+class Changes(NamedTuple):
+    """What is done to a model before it trains."""
+
+    output: str | None = None
+    pooling: str | None = None
+    head: Head | None = None
+
+
+class Rows(NamedTuple):
+    """The data, and if it is a table, how its columns are chosen."""
+
+    X: Any
+    inputs: Mapping[str, Any] | None
+    feature_names: Sequence[str] | None
+
+
+class Adapted(NamedTuple):
+    network: GraphNetwork
+    #: The present values of its weights.
+    weights: list[np.ndarray]
+    #: The arrays that the network needs to be held, by key.
+    frozen: dict[str, np.ndarray]
+    #: The weights of a head, and the number of entries in all float initializers.
+    head: tuple[str, ...]
+    size: int
+
+
 def adapt(
     source: ModelSource,
+    changes: Changes,
     trainable: str | Iterable[str] | None,
-    inputs: Mapping[str, Any] | None,
-    n_features: int,
-    feature_names: Sequence[str] | None,
-) -> tuple[GraphNetwork, list[np.ndarray]]:
-    """Return the network, and the present values of its weights."""
-    model = UserModel.load(source)
-    output = model.choose_output(
-        None, remedy="onnx.utils.extract_model cuts a model down to one output."
-    )
+    rows: Rows,
+    head: tuple[str, ...] = (),
+) -> Adapted:
+    """Make a network of a model. `head` names weights that train in any case."""
+    proto, held = detach(prepared(source))
+    if changes.output is not None:
+        cut(proto.graph, changes.output)
+    model = UserModel(proto)
+    if _trains_in_half(model, changes, trainable):
+        proto, held = detach(widen(proto))
+        model = UserModel(proto)
+    output = model.choose_output(changes.output, remedy="Pick one with output=.")
+    tensors = model.placeholders()
+    if isinstance(rows.X, Arrays):
+        types = {name: (x.dtype, x.known_shape) for name, x in tensors.items()}
+        feeds = arrange(rows.X, types).feeds
+        n_features = sum(len(feed.columns) for feed in feeds)
+    else:
+        n_features = rows.X.shape[1]
+        feeds = assign_columns(tensors, rows.inputs, n_features, rows.feature_names)
+    if changes != Changes():
+        model, output, head = _changed(model, output, changes, feeds)
+
+    if head and trainable is not None:
+        trainable = [*([trainable] if isinstance(trainable, str) else trainable), *head]
     names = model.select(trainable, [output])
     values = [model.initializers[name] for name in names]
     for name, value in zip(names, values):
-        if value.dtype not in (np.float32, np.float64):
-            raise ValueError(
-                f"The weight {name!r} is {value.dtype}. Export the model in float32 or "
-                "float64 to train it."
-            )
         if not np.isfinite(value).all():
             raise ValueError(f"The weight {name!r} contains NaN or infinity.")
-    tensors = model.placeholders()
-    feeds = assign_columns(tensors, inputs, n_features, feature_names)
     batches = (x.shape[0] for x in tensors.values() if x.known_shape)
     fixed_batch = next((size for size in batches if isinstance(size, int)), None)
 
@@ -60,14 +104,52 @@ def adapt(
     values = [value.astype(network.dtype) for value in values]
     width = _width(network, values, fixed_batch)
     if not rows_are_independent(network, values):
-        warnings.warn(
+        warn(
             f"The model's output {output!r} for a row depends on the other rows of its "
             "batch, or is random. Training and predictions will change with how the "
             "rows are split into batches. Remove what acts along the batch axis, or "
-            "export the model in eval mode.",
-            stacklevel=2,
+            "export the model in eval mode."
         )
-    return replace(network, width=width), values
+    size = sum(x.size for x in model.initializers.values() if x.dtype.kind == "f")
+    frozen = frozen_arrays(structure.graph)
+    del held  # until here, it kept the detached arrays stored
+    return Adapted(replace(network, width=width), values, frozen, head, size)
+
+
+def _trains_in_half(
+    model: UserModel, changes: Changes, trainable: str | Iterable[str] | None
+) -> bool:
+    """Return whether gradients would pass through float16 or bfloat16 weights."""
+    half = {t.name: t.data_type for t in model.proto.graph.initializer}
+    half = {name: kind for name, kind in half.items() if kind in HALF}
+    if not half:
+        return False
+    if changes.head is not None or onnx.TensorProto.BFLOAT16 in half.values():
+        return True
+    return not half.keys().isdisjoint(model.select(trainable, model.float_outputs()))
+
+
+def _changed(
+    model: UserModel, output: str, changes: Changes, feeds: Sequence[Feed]
+) -> tuple[UserModel, str, tuple[str, ...]]:
+    """Return the model with its pooling and head, its output, and the head's weights."""
+    proto, result = upgraded(model.proto), model.result(output)
+    head: tuple[str, ...] = ()
+    if changes.pooling or changes.head:
+        inputs = {
+            name: placeholder(name, dtype, (ROWS, *shape))
+            for name, _, shape, dtype in feeds
+        }
+        result = model(stand_ins(proto.graph) | inputs)[output]
+        result = placeholder(output, result.dtype, result.known_shape)
+        if changes.pooling:
+            result = append_pooling(proto.graph, result, changes.pooling, inputs)
+        if changes.head:
+            result, head = append_head(proto.graph, result, changes.head)
+        output = result.name
+    del proto.graph.output[:]
+    proto.graph.output.append(helper.make_value_info(output, type_to_proto(result)))
+    return UserModel(proto), output, head
 
 
 def _without_weights(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
@@ -76,9 +158,7 @@ def _without_weights(model: onnx.ModelProto, names: Sequence[str]) -> onnx.Model
     result.CopyFrom(model)
     graph, chosen = result.graph, set(names)
     for field in (graph.initializer, graph.input, graph.value_info):
-        for index in reversed(range(len(field))):
-            if field[index].name in chosen:
-                del field[index]
+        remove_named(field, chosen)
     tensors = {tensor.name: tensor for tensor in model.graph.initializer}
     for name in names:
         tensor = tensors[name]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,21 +10,25 @@ import numpy as np
 
 from skort._graph.tensor import ROWS, Tensor, TensorType, apply, op
 
+#: The input that marks padding with 0, as tokenizers name it.
+MASK = "attention_mask"
+
 
 class Feed(NamedTuple):
     """An input of the model: the columns that fill it, and the shape of one row."""
 
     name: str
-    columns: tuple[int, ...]
+    columns: tuple[int, ...] | range
     row_shape: tuple[int, ...]
     dtype: str
 
     def take(self, X: Tensor) -> Tensor:
-        if (
-            self.columns != tuple(range(len(self.columns)))
-            or len(self.columns) != X.shape[1]
-        ):
-            X = op("Gather", X, self.columns, axis=1)
+        columns = self.columns
+        if len(columns) != X.shape[1] or tuple(columns) != tuple(range(len(columns))):
+            if isinstance(columns, range):
+                X = op("Slice", X, [columns.start], [columns.stop], [1])
+            else:
+                X = op("Gather", X, columns, axis=1)
         X = X.astype(self.dtype)
         return X if len(self.row_shape) == 1 else reshape_rows(X, self.row_shape)
 
@@ -32,6 +36,27 @@ class Feed(NamedTuple):
 def reshape_rows(x: Tensor, row_shape: tuple[int, ...]) -> Tensor:
     types: list[TensorType] = [(x.dtype, (ROWS, *row_shape))]
     return apply("Reshape", [x, [-1, *row_shape]], {}, types=types)[0]
+
+
+def side_by_side(rows: Iterable[tuple[str, tuple[int, ...], str]]) -> tuple[Feed, ...]:
+    """Lay out tensors, by name, shape of a row and type, as the columns of a table."""
+    feeds, end = [], 0
+    for name, shape, dtype in rows:
+        start, end = end, end + prod(shape)
+        feeds.append(Feed(name, range(start, end), shape, dtype))
+    return tuple(feeds)
+
+
+def table_dtype(feeds: Sequence[Feed]) -> np.dtype:
+    """Return the type of a table that holds all these inputs."""
+    if all(feed.dtype in ("float16", "float32") for feed in feeds):
+        return np.dtype(np.float32)
+    is_exact = all(
+        isinstance(feed.columns, range) and feed.dtype.startswith("int")
+        for feed in feeds
+    )
+    # float32 would round large integers, and hide small fractions.
+    return np.dtype(np.int64 if is_exact else np.float64)
 
 
 def assign_columns(
@@ -48,7 +73,8 @@ def assign_columns(
     if mapping is None or set(mapping) != set(inputs):
         raise ValueError(
             f"The model has the inputs {list(inputs)}. Pass inputs={{name: columns}} "
-            f"with the columns of X for each of them. Got {mapping and list(mapping)}."
+            "with the columns of X for each of them, or pass X as a dict of arrays. "
+            f"Got {mapping and list(mapping)}."
         )
     feeds = []
     for name, x in inputs.items():

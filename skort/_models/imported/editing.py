@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import onnx
 import onnx.version_converter
@@ -62,6 +63,28 @@ def data_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [value for value in graph.input if value.name not in initialized]
 
 
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """Yield a graph and all that are nested in it."""
+    yield graph
+    for node in graph.node:
+        for inner in subgraphs(node):
+            yield from graphs_in(inner)
+
+
+def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    """Yield the initializers and the tensor attributes, at any depth."""
+    for each in graphs_in(graph):
+        yield from each.initializer
+        yield from (a.t for n in each.node for a in n.attribute if a.HasField("t"))
+
+
+def remove_named(field: Any, names: Container[str]) -> None:
+    """Remove the initializers or the declarations that have these names."""
+    for index in reversed(range(len(field))):
+        if field[index].name in names:
+            del field[index]
+
+
 def names_in(graph: onnx.GraphProto) -> set[str]:
     names = {value.name for value in (*graph.input, *graph.initializer)}
     for node in graph.node:
@@ -117,6 +140,4 @@ def drop_if_unread(graph: onnx.GraphProto, name: str) -> None:
         return
     set_nodes(graph, [node for node in graph.node if list(node.output) != [name]])
     for field in (graph.initializer, graph.input, graph.value_info):
-        for index in reversed(range(len(field))):
-            if field[index].name == name:
-                del field[index]
+        remove_named(field, [name])

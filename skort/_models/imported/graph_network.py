@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,12 +12,16 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from skort._graph.caches import cached
 from skort._graph.inline import inline
 from skort._graph.network import Network, Weight
-from skort._graph.tensor import ROWS, Tensor, placeholder, type_from_proto
-from skort._models.imported.columns import Feed, reshape_rows
-from skort._models.imported.editing import upgraded
+from skort._graph.tensor import ROWS, Tensor, TensorType, placeholder, type_from_proto
+from skort._models.imported.arrays import Arrays
+from skort._models.imported.columns import Feed, reshape_rows, table_dtype
+from skort._models.imported.detached import attach, stand_ins
+from skort._models.imported.editing import data_inputs, upgraded
 from skort._models.imported.indices import IntegerColumns
+from skort._models.imported.names import aliases_of
 
 #: Operators that only change the shape or the type of a result.
 _REPACKAGING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
@@ -28,6 +32,7 @@ _in_use: WeakValueDictionary[Any, GraphNetwork] = WeakValueDictionary()
 class GraphNetwork(Network):
     """`model` is serialised, with an input in place of each trainable initializer.
 
+    Its large frozen ones are detached: whoever uses the network holds their arrays.
     Pickles store the fields by name, so they are part of the pickle format.
     """
 
@@ -77,24 +82,43 @@ class GraphNetwork(Network):
 
     @cached_property
     def input_dtype(self) -> np.dtype:
-        # float32 would round large integers, and hide small fractions.
-        narrow = all(feed.dtype in ("float16", "float32") for feed in self.feeds)
-        return np.dtype(np.float32 if narrow else np.float64)
+        return table_dtype(self.feeds)
 
-    def model_output(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    @cached_property
+    def declared_inputs(self) -> dict[str, TensorType]:
+        inputs = data_inputs(self._parse().graph)[: -len(self.trainable)]
+        return {value.name: type_from_proto(value.type) for value in inputs}
+
+    @cached_property
+    def aliases(self) -> dict[str, tuple[str, ...]]:
+        return aliases_of(self._parse().graph, self.trainable)
+
+    def apply(self, inputs: Mapping[str, Tensor], weights: Sequence[Tensor]) -> Tensor:
         """Return the model's output in its own shape and type."""
-        tensors = {feed.name: feed.take(X) for feed in self.feeds}
+        model = self._parse()
+        tensors = {**stand_ins(model.graph), **inputs}
         for name, weight in zip(self.trainable, weights, strict=True):
             tensors[name] = weight.astype(self._types[name][0])
-        return inline(upgraded(self._parse()), tensors)[self.output]
+        return inline(upgraded(model), tensors)[self.output]
+
+    def model_output(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        return self.apply({feed.name: feed.take(X) for feed in self.feeds}, weights)
 
     def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        raw = self.model_output(X, weights).astype(self.dtype)
+        return self.as_rows(self.model_output(X, weights))
+
+    def as_rows(self, output: Tensor) -> Tensor:
+        """Return the raw predictions that the model's output stands for."""
+        raw = output.astype(self.dtype)
         if raw.known_shape != (ROWS, self.width):
             raw = reshape_rows(raw, (self.width,))
         if self.is_pair:  # the softmax of two logits is the sigmoid of their difference
             return raw @ np.array([[-1.0], [1.0]])
         return raw
+
+    def takes(self, X: Any) -> bool:
+        """Return whether the rows of `X` are laid out as `feeds` say."""
+        return not isinstance(X, Arrays) or X.feeds == self.feeds
 
     def placeholders(self) -> tuple[Tensor, list[Tensor]]:
         X = placeholder("X", self.input_dtype, (ROWS, self.n_features))
@@ -112,7 +136,10 @@ class GraphNetwork(Network):
 
     def check_rows(self, X: Any) -> None:
         """Refuse values that can't be the integers or indices that the model takes."""
-        self._integers.check(X)
+        if isinstance(X, Arrays):
+            self._integers.check_arrays(X.by_name)
+        else:
+            self._integers.check(X)
 
     def trial_rows(self, n_rows: int) -> np.ndarray:
         """Return arbitrary rows that the model accepts."""
@@ -122,6 +149,7 @@ class GraphNetwork(Network):
     def with_weights(self, values: Sequence[np.ndarray]) -> onnx.ModelProto:
         """Return the user's model with these values in its trainable initializers."""
         model = self._parse()
+        attach(model.graph)
         del model.graph.input[-len(self.trainable) :]
         for name, value in zip(self.trainable, values, strict=True):
             array = np.asarray(value, self._types[name][0])
@@ -136,7 +164,7 @@ class GraphNetwork(Network):
         return onnx.load_model_from_string(self.model)
 
 
-@lru_cache(maxsize=2)  # for the fit of a clone; each entry keeps a whole model alive
+@cached
 def _integer_columns(network: GraphNetwork) -> IntegerColumns:
     X, weights = network.placeholders()
     return IntegerColumns(X, network.model_output(X, weights), network.feeds)

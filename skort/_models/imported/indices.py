@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from skort._graph.serialize import to_model
 from skort._graph.shapes import is_static
 from skort._graph.tensor import ROWS, Node, Tensor, constant
 from skort._graph.walk import nodes_of, transform
-from skort._models.imported.columns import Feed
+from skort._models.imported.columns import MASK, Feed
 from skort._runtime.session import Session
 
 _REARRANGE = {
@@ -19,7 +19,7 @@ _REARRANGE = {
     *("Squeeze", "Tile", "Transpose", "Unsqueeze"),
 }
 _ROWS_PER_CHECK = 1 << 14
-#: `X` is fed as float64, in which any larger integer may be a rounded one.
+#: If `X` is fed as float64, any larger integer may be a rounded one.
 _MAX_EXACT = 2**53 - 1
 
 
@@ -30,15 +30,18 @@ class IntegerColumns:
         width: Any = X.shape[1]
         low, high = np.full(width, -np.inf), np.full(width, np.inf)
         self._inputs = {c: feed.name for feed in feeds for c in feed.columns}
+        self._feeds = feeds
+        largest = np.inf if X.dtype.kind == "i" else _MAX_EXACT
         for feed in feeds:
             if np.dtype(feed.dtype).kind in "iu":
                 limits = np.iinfo(feed.dtype)
-                np.maximum.at(low, list(feed.columns), max(limits.min, -_MAX_EXACT))
-                np.minimum.at(high, list(feed.columns), min(limits.max, _MAX_EXACT))
+                np.maximum.at(low, list(feed.columns), max(limits.min, -largest))
+                np.minimum.at(high, list(feed.columns), min(limits.max, largest))
                 self._inputs.update(dict.fromkeys(feed.columns, feed.name))
         for columns, offsets, size in _lookups(X, output):
             np.maximum.at(low, columns, np.maximum(-offsets, 0))
             np.minimum.at(high, columns, size - 1 - offsets)
+        self._bounds = low, high
         self.columns = np.flatnonzero(np.isfinite(low))
         self._low, self._high = low[self.columns], high[self.columns]
 
@@ -47,6 +50,9 @@ class IntegerColumns:
         X[:, self.columns] = np.clip(
             (4 * X[:, self.columns]).round(), self._low, self._high
         )
+        for feed in self._feeds:
+            if feed.name == MASK:
+                X[:, feed.columns] = 1
         return X
 
     def check(self, X: Any) -> None:
@@ -62,6 +68,26 @@ class IntegerColumns:
                     f"numbers from {self._low[k]:.0f} to {self._high[k]:.0f} from "
                     f"column {self.columns[k]} of X, but row {start + row} holds "
                     f"{block[row, k]}."
+                )
+
+    def check_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Do the same for arrays by input name, whose open sizes may be others."""
+        for name, columns, row_shape, _ in self._feeds:
+            low, high = (x[list(columns)].reshape(row_shape) for x in self._bounds)
+            if np.isinf(low).all():
+                continue
+            if (array := arrays[name]).shape[1:] != row_shape:
+                low, high = low.min(), high.max()
+            low, high = (np.broadcast_to(x, array.shape[1:]) for x in (low, high))
+            wrong = (array < low) | (array > high)
+            if array.dtype.kind == "f":
+                wrong |= (array % 1 != 0) & np.isfinite(low)
+            if wrong.any():
+                row, *place = np.argwhere(wrong)[0]
+                raise ValueError(
+                    f"The model's input {name!r} takes whole numbers from "
+                    f"{low[*place]:.0f} to {high[*place]:.0f}, but row {row} holds "
+                    f"{array[row, *place]}."
                 )
 
 

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from skort._autodiff.backward import influences
 from skort._graph.inline import inline
 from skort._graph.tensor import Tensor, constant, placeholder, type_from_proto
+from skort._models.imported.detached import stand_ins, value_of
 from skort._models.imported.dropout import switch_off_dropout
 from skort._models.imported.editing import data_inputs, upgraded
 from skort._models.imported.ml_operators import expand_ml_operators
+from skort._models.imported.names import aliases_of, matching, suggestion
 from skort._models.imported.reading import ModelSource, read_model
 from skort._models.imported.roles import split_shared_roles, uses_of_initializers
 
 #: Attention masks hold minus infinity, or the most negative float.
 _MASK_VALUE = np.float32(1e30)
-_NAMES_SHOWN = 20
 #: The initializers with which skort's own exports undo `scale_target`.
 _TARGET_STATISTICS = ("target_scale", "target_mean")
 
 
+def prepared(source: ModelSource) -> onnx.ModelProto:
+    proto = expand_ml_operators(read_model(source))
+    switch_off_dropout(proto.graph)
+    split_shared_roles(proto.graph)
+    return proto
+
+
 class UserModel:
-    """Wraps a model that `load` has prepared, and that nothing changes afterwards."""
+    """Wraps a model that is `prepared`, and that nothing changes afterwards."""
 
     def __init__(self, proto: onnx.ModelProto) -> None:
         self.proto = proto
@@ -36,16 +42,12 @@ class UserModel:
         self.outputs = [output.name for output in proto.graph.output]
         self._paths: dict[tuple[str, ...], set[str]] = {}
         self.initializers = {
-            tensor.name: numpy_helper.to_array(tensor)
-            for tensor in proto.graph.initializer
+            tensor.name: value_of(tensor) for tensor in proto.graph.initializer
         }
 
     @classmethod
     def load(cls, source: ModelSource) -> UserModel:
-        proto = expand_ml_operators(read_model(source))
-        switch_off_dropout(proto.graph)
-        split_shared_roles(proto.graph)
-        return cls(proto)
+        return cls(prepared(source))
 
     def __call__(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Apply the model to its inputs, and to stand-ins for any initializers."""
@@ -78,6 +80,13 @@ class UserModel:
         if name is not None and name not in floats:
             raise ValueError(f"The model has no float output {name!r}, only {floats}.")
         return floats[0] if name is None else name
+
+    def result(self, output: str) -> Tensor:
+        return self._trace[1][output]
+
+    @cached_property
+    def aliases(self) -> dict[str, tuple[str, ...]]:
+        return aliases_of(self.proto.graph)
 
     def float_outputs(self) -> list[str]:
         return [name for name, x in self._trace[1].items() if x.dtype.kind == "f"]
@@ -166,18 +175,17 @@ class UserModel:
                     f"{' or '.join(map(repr, outputs))}."
                 )
             return [str(pattern)]  # not numpy's subclass
-        if matches := [name for name in defaults if fnmatchcase(name, pattern)]:
+        if matches := matching(pattern, defaults, self.aliases):
             return matches
         floats = [name for name, dtype in known.items() if dtype.kind == "f"]
-        if any(fnmatchcase(name, pattern) for name in floats):
+        if matching(pattern, floats, self.aliases):
             raise ValueError(
                 f"{pattern!r} matches only tensors that don't train by default. Give "
                 "their full names."
             )
-        more = " and more" if len(floats) > _NAMES_SHOWN else ""
         raise ValueError(
-            f"Unknown weight name {pattern!r}. The model has {floats[:_NAMES_SHOWN]}"
-            f"{more}: see skort.list_weights(model)."
+            f"Unknown weight name {pattern!r}. "
+            f"{suggestion(pattern, floats, self.aliases)} See skort.list_weights(model)."
         )
 
     def _reaching(self, outputs: Sequence[str]) -> set[str]:
@@ -192,7 +200,7 @@ class UserModel:
     @cached_property
     def _trace(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         sources = {name: constant(array) for name, array in self.initializers.items()}
-        sources.update(self.placeholders())
+        sources |= stand_ins(self.proto.graph) | self.placeholders()
         return sources, self(sources)
 
     @cached_property

@@ -9,17 +9,21 @@ from pathlib import Path
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from skort._models.imported.editing import set_ir_version, standard_opset
+from skort._models.imported.external import load_external_data
+from skort._runtime.memory import total_memory
 from skort._runtime.opsets import check_opset
 
 ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
+#: The most that reading a model and exporting it again hold at once.
+_COPIES = 4
 
 
 def read_model(source: ModelSource) -> onnx.ModelProto:
     """Return a checked copy that holds all its data and calls no local function."""
-    folder = None
+    path = None
     if isinstance(source, onnx.ModelProto):
         subject, model = "The model", onnx.ModelProto()
         _check_size(_size_of_initializers(source), subject)
@@ -29,9 +33,9 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
         _check_size(len(source), subject)
         model = _parse(source, subject)
     elif isinstance(source, str | os.PathLike):
-        subject, folder = f"The file {os.fspath(source)!r}", Path(source).parent
-        _check_size(Path(source).stat().st_size, subject)
-        model = _parse(Path(source).read_bytes(), subject)
+        subject, path = f"The file {os.fspath(source)!r}", Path(source)
+        _check_size(path.stat().st_size, subject)
+        model = _parse(path.read_bytes(), subject)
     else:
         raise TypeError(
             "model must be an onnx.ModelProto, its bytes or a path. Got "
@@ -41,7 +45,7 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
         raise _damaged(subject, "it lacks a graph, an output or an opset")
 
     _check_size(_size_of_initializers(model), subject)
-    _load_external_data(model, folder)
+    load_external_data(model, path)
     for entry in (*model.opset_import, *model.graph.node):
         if entry.domain == "ai.onnx":  # another name of the standard domain
             entry.domain = ""
@@ -70,6 +74,11 @@ def _check_size(size: int, subject: str) -> None:
             f"{subject} holds {size / 1e9:.3g} GB, which is beyond ONNX's limit of 2 "
             "GB. skort keeps a model in one piece, external data included."
         )
+    if (needed := _COPIES * size) > (memory := total_memory()):
+        raise MemoryError(
+            f"{subject} holds {size / 1e9:.3g} GB. Using it takes up to "
+            f"{needed / 1e9:.3g} GB, but there is {memory / 1e9:.3g} GB of memory."
+        )
 
 
 def _parse(data: bytes, subject: str) -> onnx.ModelProto:
@@ -81,27 +90,6 @@ def _parse(data: bytes, subject: str) -> onnx.ModelProto:
 
 def _damaged(subject: str, reason: str) -> ValueError:
     return ValueError(f"{subject} is truncated or is not a valid ONNX model: {reason}.")
-
-
-def _load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:
-    files = {
-        external_data_helper.ExternalDataInfo(tensor).location
-        for tensor in model.graph.initializer
-        if external_data_helper.uses_external_data(tensor)
-    }
-    where = f"The model keeps its weights in the external data {sorted(files)}"
-    if folder is None:
-        if files:
-            raise ValueError(f"{where}, which is not loaded. Pass the model's path.")
-        return
-    if not all((folder / name).is_file() for name in files):
-        raise FileNotFoundError(f"{where}, which is missing from {str(folder)!r}.")
-    try:
-        onnx.load_external_data_for_model(model, str(folder))
-    except (onnx.checker.ValidationError, ValueError) as error:
-        raise ValueError(
-            f"{where}, which is truncated or unreadable: {error}"
-        ) from None
 
 
 def _check_graph(graph: onnx.GraphProto, subject: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import onnx
@@ -37,12 +38,15 @@ class Use(NamedTuple):
         return self.node.op_type.endswith("Normalization") and self.position in (1, 2)
 
 
-def uses_of_initializers(graph: onnx.GraphProto) -> dict[str, list[Use]]:
-    """Return who reads each initializer, itself or through Identity nodes.
+def uses_of_initializers(
+    graph: onnx.GraphProto, names: Sequence[str] = ()
+) -> dict[str, list[Use]]:
+    """Return who reads each initializer, or each of `names`, also through Identity.
 
     PyTorch's older exporter writes such a node for each tensor that it has merged.
     """
-    uses: dict[str, list[Use]] = {tensor.name: [] for tensor in graph.initializer}
+    names = names or [tensor.name for tensor in graph.initializer]
+    uses: dict[str, list[Use]] = {name: [] for name in names}
     origins = {name: name for name in uses}
     for node in graph.node:
         if node.op_type == "Identity" and node.input[0] in origins:

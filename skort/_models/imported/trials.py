@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
+from skort._graph.caches import cached
 from skort._graph.serialize import to_model
+from skort._graph.store import fetch, stored_in
 from skort._models.imported.graph_network import GraphNetwork
 from skort._runtime.session import Session
 
@@ -23,18 +24,21 @@ class Trial:
     def __init__(self, network: GraphNetwork) -> None:
         X, weights = network.placeholders()
         output = network.model_output(X, weights)
-        self._session = Session(to_model([X, *weights], {"y": output}))
+        self._stored = stored_in([output])
+        model = to_model([X, *weights, *self._stored], {"y": output})
+        self._session = Session(model, plan_memory=False)
         self._names = [x.name for x in (X, *weights)]
 
     def __call__(self, X: np.ndarray, values: Sequence[np.ndarray]) -> np.ndarray:
-        return self._session.run(dict(zip(self._names, (X, *values))))[0]
+        feeds = {x.name: fetch(x.key) for x in self._stored}
+        return self._session.run(feeds | dict(zip(self._names, (X, *values))))[0]
 
 
 def trial_of(network: GraphNetwork) -> Trial:
     return _trial(network if network.width == 1 else replace(network, width=1))
 
 
-_trial = lru_cache(maxsize=2)(Trial)  # each entry keeps a whole model alive
+_trial = cached(Trial)
 
 
 def are_same_rows(a: np.ndarray, b: np.ndarray) -> bool:

@@ -1,0 +1,89 @@
+"""Validating an `X` that is no table: a dict of arrays, or an array of any rank."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import _check_y
+
+from skort._models.imported.arrays import UNNAMED, Arrays
+from skort._models.imported.graph_network import GraphNetwork
+
+
+def is_table(estimator: Any, X: Any, network: GraphNetwork | None) -> bool:
+    """Return whether `X` has the columns of a fit, or is to set them."""
+    if _is_dict(X):
+        return False
+    if estimator.inputs is not None or sp.issparse(X):
+        return True
+    shape = _shape(X)
+    if len(shape) != 2 or network is None:
+        return len(shape) <= 2
+    if len(network.declared_inputs) > 1:  # it was given a dict, or `inputs`
+        return not isinstance(network.feeds[0].columns, range)
+    ((_, declared),) = network.declared_inputs.values()
+    is_sequence = declared and len(declared) == 2 and not isinstance(declared[1], int)
+    return (
+        not is_sequence
+        or shape[1] == network.n_features
+        or hasattr(estimator, "feature_names_in_")
+    )
+
+
+def check_arrays(estimator: Any, X: Any) -> Arrays:
+    """Return finite arrays of numbers, in their own types, with the same rows."""
+    if estimator.inputs is not None:
+        raise ValueError(
+            "inputs= picks columns of a table. For a dict X, leave it None."
+        )
+    arrays = {}
+    for name, values in (X if _is_dict(X) else {UNNAMED: X}).items():
+        label = f"X[{name!r}]" if _is_dict(X) else "X"
+        try:
+            array = check_array(
+                values,
+                ensure_2d=False,
+                allow_nd=True,
+                input_name=label,
+                dtype="numeric",
+            )
+            if array.dtype.kind not in "biuf" or not array.size:
+                raise ValueError(f"Got {array.dtype}, of shape {array.shape}.")
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{label} must be a dense array of finite numbers, with sequences padded "
+                f"to one length. {error}"
+            ) from None
+        arrays[name] = array
+    if len(set(map(len, arrays.values()))) != 1:
+        lengths = {name: len(array) for name, array in arrays.items()}
+        raise ValueError(f"X must hold arrays with one number of rows. Got {lengths}.")
+    return Arrays(arrays)
+
+
+def check_targets(estimator: Any, X: Arrays, y: Any) -> np.ndarray:
+    """Return `y` as it would be beside a table."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is "
+            "None."
+        )
+    y = _check_y(y, multi_output=True, estimator=estimator)
+    check_consistent_length(X, y)
+    y = y.toarray() if sp.issparse(y) else y
+    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+
+def _is_dict(X: Any) -> bool:
+    return isinstance(X, Mapping) and not sp.issparse(X)  # a DOK matrix is a dict
+
+
+def _shape(X: Any) -> tuple[int, ...]:
+    """Return the shape, of nested lists by their first entries."""
+    if isinstance(X, list | tuple):
+        return (len(X), *(_shape(X[0]) if X else ()))
+    return tuple(getattr(X, "shape", ()))

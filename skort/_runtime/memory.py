@@ -1,0 +1,19 @@
+"""How much memory the process may use."""
+
+from __future__ import annotations
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def total_memory() -> float:
+    """Return the machine's bytes, or its container's if they are fewer."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(ValueError, OSError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
