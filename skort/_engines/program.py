@@ -12,6 +12,8 @@ from skort._graph.tensor import ROWS, Shape, Tensor, apply, op, placeholder
 
 #: The symbolic number of stored entries in a sparse batch.
 ENTRIES = "entries"
+#: The name of the variable that counts the steps, if a program has one.
+STEPS = "steps"
 
 _Hyperparameters = TypeVar("_Hyperparameters", bound=NamedTuple)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from skort import ops
 from skort._autodiff.backward import backward
-from skort._engines.program import Program
+from skort._engines.program import STEPS, Program
 from skort._formulas import penalties, schedules
 from skort._formulas.custom_rule import TracedRule
 from skort._formulas.losses import Loss
@@ -74,7 +74,7 @@ class NetworkStep(NamedTuple):
         masks = []
         if self.dropout:
             masks = declare_masks(program, network, h.dropout, h.dropout_threshold)
-        steps, total = (program.variable(x, np.float64, ()) for x in ("steps", "loss"))
+        steps, total = (program.variable(x, np.float64, ()) for x in (STEPS, "loss"))
         weights = [
             program.variable(f"weight/{w.name}", network.dtype, w.shape)
             for w in network.weights

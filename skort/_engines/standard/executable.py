@@ -4,30 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from skort._engines.program import Batches, Program
-from skort._engines.standard.model import standard_model
+from skort._engines.program import STEPS, Batches, Program
+from skort._engines.standard.model import flush_model, standard_model
 from skort._engines.standard.sparse import entries_of
+from skort._graph.caches import cached
 from skort._runtime.devices import CPU, Device
 from skort._runtime.session import Session
 
 #: A loop ends by flushing tiny numbers, so it takes no more steps than this.
 _MAX_STEPS = 256
+#: A loop holds several more copies of its state. From this many entries, they cost more
+#: than a call for each step does.
+_LARGE_STATE = 1 << 20
 
 
 class StandardExecutable:
     engine = "standard"
 
     def __init__(self, program: Program, device: Device) -> None:
-        model = standard_model(program)
+        names = [x.name for x in program.state]
+        size = sum(prod(x.shape) for x in program.state)  # type: ignore[arg-type, misc]
+        self._one_step = device == CPU and STEPS in names and size >= _LARGE_STATE
+        self._counter = names.index(STEPS) if self._one_step else 0
+        model = standard_model(program, self._one_step)
         self._names = [value.name for value in model.graph.input]
         self._device = device
-        self._session = cache(
-            partial(Session, model, device=device, plan_memory=program.sparse is None)
-        )
+        # Without an arena, one block for a large run would be mapped anew each time.
+        self._session = cache(partial(Session, model, device=device, plan_memory=False))
 
     def run(
         self,
@@ -51,10 +59,22 @@ class StandardExecutable:
                 if len(parts) == 1
                 else [np.concatenate(x) for x in zip(*parts)]
             )
+        if self._one_step:
+            for data in _each_batch(batches):
+                state = session.run(dict(zip(self._names, [*data, *inputs, *state])))
+                if state[self._counter] % _MAX_STEPS == 0:
+                    for i, x in enumerate(state):
+                        (state[i],) = _flusher(x.dtype).run({"x": x})
+            return list(state)
         run = session.run if self._device == CPU else session.run_on_device
         for data in _each_loop(batches):
             state = run(dict(zip(self._names, [*data, *inputs, *state])))
         return list(state)
+
+
+@cached
+def _flusher(dtype: np.dtype) -> Session:
+    return Session(flush_model(dtype), plan_memory=False)
 
 
 def _each_batch(batches: Batches) -> Iterator[list[Any]]:

@@ -24,9 +24,12 @@ from skort._graph.walk import transform
 _STEPS = "steps"
 
 
-def standard_model(program: Program) -> onnx.ModelProto:
-    """Its inputs: the data, the hyperparameters, the program's inputs and its state."""
-    batch = _Loop(program) if program.state else _Batch(program)
+def standard_model(program: Program, one_step: bool = False) -> onnx.ModelProto:
+    """Its inputs: the data, the hyperparameters, the program's inputs and its state.
+
+    With `one_step` it takes one batch even if there is state, and flushes none of that.
+    """
+    batch = _Loop(program) if program.state and not one_step else _Batch(program)
     inputs = list(batch.inputs)
     replace = batch.replace | {program.n_rows: batch.n_rows.astype(np.float64)}
     if program.scalars:
@@ -45,8 +48,15 @@ def standard_model(program: Program) -> onnx.ModelProto:
             f"new/{old.name}": _flushed(x) for old, x in zip(program.state, state)
         }
     else:
-        outputs = dict(zip(program.outputs, results))
+        names = [*(f"new/{old.name}" for old in program.state), *program.outputs]
+        outputs = dict(zip(names, results))
     return to_model([*inputs, *program.inputs, *program.state], outputs, program.name)
+
+
+def flush_model(dtype: np.dtype) -> onnx.ModelProto:
+    """Return the model that does to a tensor `x` what a loop does to its state."""
+    x = placeholder("x", dtype, None)
+    return to_model([x], {"flushed": _flushed(x)})
 
 
 class _Batch:

@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from skort._graph.tensor import ROWS, placeholder, type_to_proto
+from skort._graph.tensor import placeholder, type_to_proto
 from skort._models.imported.arrays import Arrays, arrange
-from skort._models.imported.columns import Feed, assign_columns
+from skort._models.imported.columns import Feed, assign_columns, placeholders_for
 from skort._models.imported.cutting import cut
-from skort._models.imported.detached import detach, frozen_arrays, stand_ins
+from skort._models.imported.detached import detach, frozen_arrays
 from skort._models.imported.editing import remove_named, upgraded
 from skort._models.imported.graph_network import GraphNetwork
 from skort._models.imported.heads import Head, append_head, append_pooling
@@ -29,6 +29,7 @@ from skort._models.imported.trials import (
 from skort._runtime.warning import warn
 
 _TRIAL_ROWS = 3
+_REMEDY = "Pick one with output=."
 
 
 class Changes(NamedTuple):
@@ -73,7 +74,6 @@ def adapt(
     if _trains_in_half(model, changes, trainable):
         proto, held = detach(widen(proto))
         model = UserModel(proto)
-    output = model.choose_output(changes.output, remedy="Pick one with output=.")
     tensors = model.placeholders()
     if isinstance(rows.X, Arrays):
         types = {name: (x.dtype, x.known_shape) for name, x in tensors.items()}
@@ -82,8 +82,10 @@ def adapt(
     else:
         n_features = rows.X.shape[1]
         feeds = assign_columns(tensors, rows.inputs, n_features, rows.feature_names)
-    if changes != Changes():
-        model, output, head = _changed(model, output, changes, feeds)
+    if changes == Changes():
+        output = model.choose_output(None, _REMEDY)
+    else:
+        model, output, head = _changed(proto, changes, feeds)
 
     if head and trainable is not None:
         trainable = [*([trainable] if isinstance(trainable, str) else trainable), *head]
@@ -130,26 +132,26 @@ def _trains_in_half(
 
 
 def _changed(
-    model: UserModel, output: str, changes: Changes, feeds: Sequence[Feed]
+    proto: onnx.ModelProto, changes: Changes, feeds: Sequence[Feed]
 ) -> tuple[UserModel, str, tuple[str, ...]]:
-    """Return the model with its pooling and head, its output, and the head's weights."""
-    proto, result = upgraded(model.proto), model.result(output)
-    head: tuple[str, ...] = ()
-    if changes.pooling or changes.head:
-        inputs = {
-            name: placeholder(name, dtype, (ROWS, *shape))
-            for name, _, shape, dtype in feeds
-        }
-        result = model(stand_ins(proto.graph) | inputs)[output]
-        result = placeholder(output, result.dtype, result.known_shape)
-        if changes.pooling:
-            result = append_pooling(proto.graph, result, changes.pooling, inputs)
-        if changes.head:
-            result, head = append_head(proto.graph, result, changes.head)
-        output = result.name
+    """Return the model with its pooling and head, its output and the head's weights."""
+    proto, inputs = upgraded(proto), placeholders_for(feeds)
+    model, head = UserModel(proto, inputs), tuple[str, ...]()
+    output = model.choose_output(changes.output, _REMEDY)
+    result = model.result(output)
+    result = placeholder(output, result.dtype, result.known_shape)
+    if changes.pooling:
+        result = append_pooling(proto.graph, result, changes.pooling, inputs)
+    if changes.head:
+        result, head = append_head(proto.graph, result, changes.head)
+    # Without pooling or a head, the sizes may be those of this X alone.
+    shape: Any = result.known_shape and [None] * result.ndim
+    if result.name != output:
+        shape = [None, *result.shape[1:]]
+    declared = type_to_proto(placeholder(result.name, result.dtype, shape))
     del proto.graph.output[:]
-    proto.graph.output.append(helper.make_value_info(output, type_to_proto(result)))
-    return UserModel(proto), output, head
+    proto.graph.output.append(helper.make_value_info(result.name, declared))
+    return UserModel(proto, inputs), result.name, head
 
 
 def _without_weights(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:

@@ -29,6 +29,7 @@ class Arrays:
         self.by_name, self.feeds = by_name, feeds
         arrays = list(by_name.values())
         self.shape = len(arrays[0]), sum(prod(x.shape[1:]) for x in arrays)
+        self.dtype = np.result_type(*arrays)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skort._graph.tensor import ROWS, Tensor, TensorType, apply, op
+from skort._graph.tensor import ROWS, Tensor, TensorType, apply, op, placeholder
 
 #: The input that marks padding with 0, as tokenizers name it.
 MASK = "attention_mask"
@@ -45,6 +45,10 @@ def side_by_side(rows: Iterable[tuple[str, tuple[int, ...], str]]) -> tuple[Feed
         start, end = end, end + prod(shape)
         feeds.append(Feed(name, range(start, end), shape, dtype))
     return tuple(feeds)
+
+
+def placeholders_for(feeds: Sequence[Feed]) -> dict[str, Tensor]:
+    return {x.name: placeholder(x.name, x.dtype, (ROWS, *x.row_shape)) for x in feeds}
 
 
 def table_dtype(feeds: Sequence[Feed]) -> np.dtype:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,9 +15,10 @@ from onnx import numpy_helper
 from skort._graph.caches import cached
 from skort._graph.inline import inline
 from skort._graph.network import Network, Weight
-from skort._graph.tensor import ROWS, Tensor, TensorType, placeholder, type_from_proto
+from skort._graph.tensor import ROWS, Tensor, TensorType, placeholder, scope, type_from_proto
+from skort._graph.walk import transform
 from skort._models.imported.arrays import Arrays
-from skort._models.imported.columns import Feed, reshape_rows, table_dtype
+from skort._models.imported.columns import Feed, placeholders_for, reshape_rows, table_dtype
 from skort._models.imported.detached import attach, stand_ins
 from skort._models.imported.editing import data_inputs, upgraded
 from skort._models.imported.indices import IntegerColumns
@@ -102,7 +103,18 @@ class GraphNetwork(Network):
         return inline(upgraded(model), tensors)[self.output]
 
     def model_output(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        return self.apply({feed.name: feed.take(X) for feed in self.feeds}, weights)
+        inputs, old, output = self.traced()
+        given = [*(feed.take(X) for feed in self.feeds), *weights]
+        given = [x.astype(like.dtype) for x, like in zip(given, [*inputs, *old])]
+        return transform([output], replace=dict(zip([*inputs, *old], given)))[0]
+
+    def as_adapted(self) -> GraphNetwork:
+        """Return the network as it was before its output was measured."""
+        return self if self.width == 1 else replace(self, width=1, is_pair=False)
+
+    def traced(self) -> tuple[list[Tensor], list[Tensor], Tensor]:
+        """Return placeholders for the feeds and the weights, and the model's output."""
+        return _traced(self.as_adapted())
 
     def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
         return self.as_rows(self.model_output(X, weights))
@@ -158,10 +170,17 @@ class GraphNetwork(Network):
 
     @cached_property
     def _integers(self) -> IntegerColumns:
-        return _integer_columns(self)
+        return _integer_columns(self.as_adapted())
 
     def _parse(self) -> onnx.ModelProto:
         return onnx.load_model_from_string(self.model)
+
+
+@cached
+def _traced(network: GraphNetwork) -> tuple[list[Tensor], list[Tensor], Tensor]:
+    inputs, weights = placeholders_for(network.feeds), network.placeholders()[1]
+    with scope("forward"):
+        return list(inputs.values()), weights, network.apply(inputs, weights)
 
 
 @cached

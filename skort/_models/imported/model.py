@@ -36,8 +36,11 @@ def prepared(source: ModelSource) -> onnx.ModelProto:
 class UserModel:
     """Wraps a model that is `prepared`, and that nothing changes afterwards."""
 
-    def __init__(self, proto: onnx.ModelProto) -> None:
-        self.proto = proto
+    def __init__(
+        self, proto: onnx.ModelProto, given: Mapping[str, Tensor] | None = None
+    ) -> None:
+        """`given` are placeholders for the inputs, if their sizes are known."""
+        self.proto, self._given = proto, given
         self.inputs = data_inputs(proto.graph)
         self.outputs = [output.name for output in proto.graph.output]
         self._paths: dict[tuple[str, ...], set[str]] = {}
@@ -200,7 +203,8 @@ class UserModel:
     @cached_property
     def _trace(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         sources = {name: constant(array) for name, array in self.initializers.items()}
-        sources |= stand_ins(self.proto.graph) | self.placeholders()
+        sources |= stand_ins(self.proto.graph)
+        sources |= self._given or self.placeholders()
         return sources, self(sources)
 
     @cached_property

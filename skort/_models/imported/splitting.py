@@ -23,17 +23,13 @@ class Split:
 
     def __init__(self, network: GraphNetwork) -> None:
         self.network = network
-        self.inputs = {
-            name: placeholder(name, dtype, (ROWS, *shape))
-            for name, _, shape, dtype in network.feeds
-        }
-        self.weights = network.placeholders()[1]
+        self.inputs, self.weights, output = network.traced()
         self.n_rows = placeholder("n_rows", np.int64, ())
-        raw = network.as_rows(network.apply(self.inputs, self.weights))
+        raw = network.as_rows(output)
         # A tensor is not worth keeping for its shape.
         (self.raw,) = transform([raw], resolve_shapes(self.n_rows))
         #: The last tensors that no weight changes.
-        self.features = _frontier(self.raw, self.inputs.values(), self.weights)
+        self.features = _frontier(self.raw, self.inputs, self.weights)
         self.feeds = side_by_side(
             (x.name, _row_shape(x), x.dtype.name) for x in self.features
         )
@@ -76,7 +72,7 @@ class _First(Network):
 
     def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
         parts = self._parts
-        given = {parts.inputs[feed.name]: feed.take(X) for feed in parts.network.feeds}
+        given = {x: feed.take(X) for x, feed in zip(parts.inputs, parts.network.feeds)}
         given[parts.n_rows] = size_of(X, 0)
         columns = []
         for x, feed in zip(transform(parts.features, replace=given), parts.feeds):

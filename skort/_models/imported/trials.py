@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,7 +34,7 @@ class Trial:
 
 
 def trial_of(network: GraphNetwork) -> Trial:
-    return _trial(network if network.width == 1 else replace(network, width=1))
+    return _trial(network.as_adapted())
 
 
 _trial = cached(Trial)
