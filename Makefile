@@ -29,7 +29,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-standard test-training training-environment test-sanitized \
 	test-matrix test-oldest test-newest test-install test-cross docs notebooks bench \
-	bench-peers clean
+	bench-peers test-published clean
 
 # A newer compiler's warning must not stop a first try.
 demo:
@@ -40,7 +40,7 @@ demo:
 test:
 	$(MAKE) --jobs 2 $(DEVELOPMENT) $(LIBRARY)
 	$(MAKE) --jobs 2 lint training-environment
-	$(MAKE) test-standard test-training
+	$(MAKE) test-standard test-training test-published
 
 lint: $(DEVELOPMENT)
 	.venv/bin/ruff check .
@@ -63,6 +63,18 @@ training-environment: .venv/skort
 		$(MAKE) .venv-training/ready; \
 	else \
 		echo "$(TRAINING_BUILD) has no wheel here: skipping the tests on that runtime."; \
+		test -z "$$CI"; \
+	fi
+
+# Fine-tunes models from huggingface.co, and runs the notebook that does.
+test-published: $(LIBRARY)
+	@if $(MAKE) .venv-published/ready && .venv-published/bin/python -m benchmarks.published; \
+	then \
+		.venv-published/bin/python -m pytest --quiet -rP tests/published && \
+		PATH="$(CURDIR)/.venv-published/bin:$$PATH" \
+			.venv-published/bin/jupyter execute $(FLAGS) notebooks/online/*.ipynb; \
+	else \
+		echo "PyTorch or the published models can't be downloaded: skipping their tests."; \
 		test -z "$$CI"; \
 	fi
 
@@ -99,8 +111,9 @@ bench: .venv/extra-bench $(LIBRARY)
 	.venv/bin/python -m benchmarks
 	.venv/bin/python -m benchmarks.recipe
 
-bench-peers: .venv-peers/ready $(LIBRARY)
+bench-peers: .venv-peers/ready .venv-published/ready $(LIBRARY)
 	.venv-peers/bin/python -m benchmarks.peers
+	.venv-published/bin/python -m benchmarks.fine_tuning
 
 clean:
 	rm -rf .venv .venv-* build dist docs/_build docs/generated $(LIBRARY)
@@ -132,6 +145,11 @@ $(SANITIZED)/kernels.bin: $(CPP) native/build.py
 .venv-zig/ready: native/build.py
 	$(PYTHON) -m venv .venv-zig
 	.venv-zig/bin/python $(INSTALL) "$(call ask-build,build.ZIGLANG)"
+	touch $@
+
+.venv-published/ready: setup.cfg
+	$(PYTHON) -m venv .venv-published
+	.venv-published/bin/python $(INSTALL) --editable ".[published]"
 	touch $@
 
 .venv-peers/ready: setup.cfg

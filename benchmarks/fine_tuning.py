@@ -53,15 +53,13 @@ def with_skort(prefix: str, n_rows: int) -> tuple[float, float, float, int]:
 def with_torch(prefix: str, n_rows: int) -> tuple[float, float]:
     """Run the usual loop. It is in eval mode, so that neither library has dropout."""
     import torch
-    from huggingface_hub import snapshot_download
     from transformers import BertModel
 
     torch.set_num_threads(1)
     arrays, labels = _data(n_rows)
     X = {name: torch.from_numpy(x).split(BATCH) for name, x in arrays.items()}
     y = torch.from_numpy(np.unique(labels, return_inverse=True)[1]).split(BATCH)
-    files = ["config.json", "model.safetensors"]
-    folder = snapshot_download(published.MINILM_FOR_TORCH, allow_patterns=files)
+    folder = published.minilm_for_torch()
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # imports a good deal
 
     start = time.process_time()

@@ -14,6 +14,7 @@ PAGES = {
     page.name: "\n".join(blocks)
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if (blocks := BLOCK.findall(page.read_text()))
+    and page.name != "fine_tuning.md"  # it needs a network: tests/published runs it
 }
 
 

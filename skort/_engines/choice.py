@@ -9,6 +9,7 @@ from skort._engines.fused.plan import make_plan
 from skort._engines.fused.values import UnsupportedError
 from skort._engines.program import Executable, Program
 from skort._engines.standard.executable import StandardExecutable
+from skort._engines.standard.stepwise import StepwiseExecutable, has_large_state
 from skort._engines.stored import with_stored_inputs
 from skort._runtime import kernels
 from skort._runtime.devices import CPU, Device
@@ -46,4 +47,6 @@ def _compile(program: Program, engine: str, device: Device) -> Executable:
                 return FusedExecutable(plan)
         except UnsupportedError:
             pass
+    if device == CPU and has_large_state(program):
+        return StepwiseExecutable(program)
     return StandardExecutable(program, device)

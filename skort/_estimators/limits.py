@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
+from skort._graph.cost import cost_of
+from skort._graph.network import Network
 from skort._runtime.memory import total_memory
 
 _ONNX_BYTES = 2**31 - 1
 #: Training holds the weights, their gradients, the optimizer's slots and temporaries.
 _TRAINING_COPIES = 16
 _SURELY_FITS = 1 << 24
+
+
+def is_large(network: Network) -> bool:
+    """Return whether a fit's weights, or a batch's values, take many megabytes."""
+    cost = cost_of(network)
+    return cost.n_parameters + 32 * cost.values >= _SURELY_FITS // 4
 
 
 def check_model_size(n_parameters: int, dtype: np.dtype) -> None:

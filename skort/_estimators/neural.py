@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
 from skort._estimators.callbacks import run_fit
+from skort._estimators.limits import is_large
 from skort._estimators.tasks import Regression, Task
 from skort._fitting.call import FitCall
 from skort._fitting.epochs import fit_epochs
@@ -26,6 +27,7 @@ from skort._fitting.seeds import seeded
 from skort._formulas.custom_rule import TracedRule, trace_rule
 from skort._formulas.losses import Loss, trace_loss
 from skort._graph.network import Network
+from skort._runtime.memory import release_freed_memory
 from skort._training.dropout import threshold_of
 from skort._training.network_step import NetworkHyperparameters, NetworkStep
 
@@ -133,6 +135,8 @@ class BaseNeuralEstimator(BaseORTEstimator):
             solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
             fit = partial(solve, settings, state, rows)
             run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
+        if not incremental and is_large(network):  # a stream would need it again
+            release_freed_memory()
         return self
 
     def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:

@@ -1,9 +1,11 @@
-"""How much memory the process may use."""
+"""How much memory the process may use, and giving back what it has freed."""
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
+import platform
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,3 +19,9 @@ def total_memory() -> float:
         with suppress(ValueError, OSError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
     return min(limits)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what is freed between the blocks still in use, until it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ def to_onnx(model: Any, X: Any) -> onnx.ModelProto:
         raise TypeError(
             "skort.to_onnx takes a regressor or a classifier, or a Pipeline that ends "
             f"in one. This {type(model).__name__} is neither."
+        )
+    if (isinstance(X, Mapping) and not sparse.issparse(X)) or getattr(X, "ndim", 0) > 2:
+        raise ValueError(
+            "skort.to_onnx takes a table X. Export a graph estimator that takes a dict "
+            "or images with its own to_onnx()."
         )
     check_is_fitted(model)
     if not hasattr(model, "predict"):

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import skort
-from skort._engines.standard import executable
+from skort._engines.standard import stepwise
 from skort._graph import caches
 from skort._training import trainer
 
@@ -68,15 +68,21 @@ def test_caches_are_bounded_by_bytes(monkeypatch):
     assert trainer.compiled.cache_info().currsize < 6
 
 
-def test_a_call_for_each_step_trains_as_a_loop_does(monkeypatch):
+@pytest.mark.parametrize(
+    "params",
+    [{"weight_decay": 0.1, "l1_ratio": 0.5}, {"solver": "sgd", "max_grad_norm": 1}],
+)
+def test_a_call_for_each_step_trains_as_a_loop_does(monkeypatch, params):
     def fit():
         trainer.compiled.cache_clear()
         mlp = skort.ORTMLPRegressor(hidden_layer_sizes=5, batch_size=3, dropout=0.2)
-        mlp.set_params(engine="standard", max_iter=40, tol=0, random_state=0)
+        mlp.set_params(engine="standard", max_iter=40, n_iter_no_change=99)
+        mlp.set_params(random_state=0, **params)
         return mlp.fit(X.astype(np.float64), y).predict(X)
 
     looped = fit()
-    monkeypatch.setattr(executable, "_LARGE_STATE", 0)
+    monkeypatch.setattr(stepwise, "LARGE_STATE", 0)
+    monkeypatch.setattr(stepwise, "_PIECE", 300)
     assert_allclose(fit(), looped, atol=1e-10)
     trainer.compiled.cache_clear()
 
@@ -90,7 +96,7 @@ def test_memory_of_a_large_fit_is_returned():
         for engine in ("standard", "auto"):
             def fit(n):
                 mlp = skort.ORTMLPRegressor(hidden_layer_sizes=n, engine=engine)
-                mlp.partial_fit(np.ones((2, n), np.float32), [0, 1])
+                mlp.set_params(max_iter=1).fit(np.ones((2, n), np.float32), [0, 1])
             fit(2)
             before = resident()
             fit(3000)

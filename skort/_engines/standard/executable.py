@@ -4,38 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from skort._engines.program import STEPS, Batches, Program
-from skort._engines.standard.model import flush_model, standard_model
+from skort._engines.program import Batches, Program
+from skort._engines.standard.model import standard_model
 from skort._engines.standard.sparse import entries_of
-from skort._graph.caches import cached
 from skort._runtime.devices import CPU, Device
 from skort._runtime.session import Session
 
 #: A loop ends by flushing tiny numbers, so it takes no more steps than this.
-_MAX_STEPS = 256
-#: A loop holds several more copies of its state. From this many entries, they cost more
-#: than a call for each step does.
-_LARGE_STATE = 1 << 20
+MAX_STEPS = 256
 
 
 class StandardExecutable:
     engine = "standard"
 
     def __init__(self, program: Program, device: Device) -> None:
-        names = [x.name for x in program.state]
-        size = sum(prod(x.shape) for x in program.state)  # type: ignore[arg-type, misc]
-        self._one_step = device == CPU and STEPS in names and size >= _LARGE_STATE
-        self._counter = names.index(STEPS) if self._one_step else 0
-        model = standard_model(program, self._one_step)
+        model = standard_model(program)
         self._names = [value.name for value in model.graph.input]
         self._device = device
-        # Without an arena, one block for a large run would be mapped anew each time.
-        self._session = cache(partial(Session, model, device=device, plan_memory=False))
+        self._session = cache(
+            partial(Session, model, device=device, plan_memory=program.sparse is None)
+        )
 
     def run(
         self,
@@ -52,32 +44,20 @@ class StandardExecutable:
         if not state:
             parts = [
                 session.run(dict(zip(self._names, [*data, *inputs])))
-                for data in _each_batch(batches)
+                for data in each_batch(batches)
             ]
             return (
                 parts[0]
                 if len(parts) == 1
                 else [np.concatenate(x) for x in zip(*parts)]
             )
-        if self._one_step:
-            for data in _each_batch(batches):
-                state = session.run(dict(zip(self._names, [*data, *inputs, *state])))
-                if state[self._counter] % _MAX_STEPS == 0:
-                    for i, x in enumerate(state):
-                        (state[i],) = _flusher(x.dtype).run({"x": x})
-            return list(state)
         run = session.run if self._device == CPU else session.run_on_device
         for data in _each_loop(batches):
             state = run(dict(zip(self._names, [*data, *inputs, *state])))
         return list(state)
 
 
-@cached
-def _flusher(dtype: np.dtype) -> Session:
-    return Session(flush_model(dtype), plan_memory=False)
-
-
-def _each_batch(batches: Batches) -> Iterator[list[Any]]:
+def each_batch(batches: Batches) -> Iterator[list[Any]]:
     tables, order, n_rows, size, streams = batches
     for start in range(0, n_rows, size):
         part, data = slice(start, min(start + size, n_rows)), list[Any]()
@@ -96,7 +76,7 @@ def _each_loop(batches: Batches) -> Iterator[list[Any]]:
     start = 0
     while start < n_rows:
         size = min(size, n_rows - start)
-        part = slice(start, start + size * min((n_rows - start) // size, _MAX_STEPS))
+        part = slice(start, start + size * min((n_rows - start) // size, MAX_STEPS))
         data = [order[part].reshape(-1, size)]
         for table in tables:
             if not hasattr(table, "indptr"):

@@ -45,18 +45,12 @@ def standard_model(program: Program, one_step: bool = False) -> onnx.ModelProto:
     if isinstance(batch, _Loop):
         state = loop(batch.iteration, batch.n_steps, list(program.state), results)
         outputs = {
-            f"new/{old.name}": _flushed(x) for old, x in zip(program.state, state)
+            f"new/{old.name}": flushed(x) for old, x in zip(program.state, state)
         }
     else:
         names = [*(f"new/{old.name}" for old in program.state), *program.outputs]
         outputs = dict(zip(names, results))
     return to_model([*inputs, *program.inputs, *program.state], outputs, program.name)
-
-
-def flush_model(dtype: np.dtype) -> onnx.ModelProto:
-    """Return the model that does to a tensor `x` what a loop does to its state."""
-    x = placeholder("x", dtype, None)
-    return to_model([x], {"flushed": _flushed(x)})
 
 
 class _Batch:
@@ -112,7 +106,7 @@ def _in_place_of(
     return [y for x in xs for y in (new if x is old else [x])]
 
 
-def _flushed(x: Tensor) -> Tensor:
+def flushed(x: Tensor) -> Tensor:
     """Zero the numbers that are about to become denormal, and so slow on many CPUs.
 
     Moments, and the weights of dead units, decay that far in a long fit. The runtime's

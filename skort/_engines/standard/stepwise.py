@@ -1,0 +1,164 @@
+"""Training a large state with a call for each step, and updates in short pieces.
+
+A Loop holds several more copies of its state. And onnxruntime takes each of an update's
+dozen operators over a whole tensor, at the speed of main memory, where a piece of it
+would stay in the cache.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from skort._engines.program import STEPS, Batches, Program
+from skort._engines.standard.executable import MAX_STEPS, each_batch
+from skort._engines.standard.model import flushed, standard_model
+from skort._engines.standard.rewrites import square_by_product
+from skort._graph.caches import cached
+from skort._graph.serialize import to_model
+from skort._graph.tensor import Node, Tensor, apply, placeholder
+from skort._graph.walk import transform
+from skort._runtime.session import Session
+
+#: The entries of a state that is large, and of a piece.
+LARGE_STATE = 1 << 20
+_PIECE = 1 << 15
+_ENTRYWISE = {
+    *("Abs", "Add", "Cast", "Div", "Max", "Min", "Mul", "Neg", "Pow", "Sign", "Sqrt"),
+    *("Sub", "Where", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+}
+
+
+def has_large_state(program: Program) -> bool:
+    """Return whether a program counts its steps, and has a large state."""
+    counts = any(x.name == STEPS for x in program.state)
+    return counts and sum(map(_size, program.state)) >= LARGE_STATE
+
+
+class StepwiseExecutable:
+    engine = "standard"
+
+    def __init__(self, program: Program) -> None:
+        self._state = list(program.state)
+        self._counter = next(x for x in self._state if x.name == STEPS)
+        large = {x: new for x, new in program.state.items() if _size(x) > _PIECE}
+        self._updates = [_Update(group) for group in _grouped(large)]
+        read = (x for update in self._updates for x in update.inputs)
+        self._given = [x for x in dict.fromkeys(read) if x not in program.state]
+
+        rest = copy.copy(program)
+        rest.inputs = [*program.inputs, *large]
+        rest.state = {x: new for x, new in program.state.items() if x not in large}
+        rest.outputs = {f"for_update/{i}": x for i, x in enumerate(self._given)}
+        self._large, self._small = list(large), list(rest.state)
+        model = standard_model(rest, one_step=True)
+        self._names = [value.name for value in model.graph.input]
+        self._session = cache(partial(Session, model, plan_memory=False))
+
+    def run(
+        self,
+        batches: Batches,
+        hyperparameters: Sequence[float],
+        inputs: Sequence[Any],
+        state: Sequence[Any],
+        n_threads: int,
+    ) -> list[Any]:
+        if hyperparameters:
+            inputs = [np.array(hyperparameters, np.float64), *inputs]
+        values = dict(zip(self._state, state))
+        for data in each_batch(batches):
+            self._step(self._session(n_threads), [*data, *inputs], values)
+            if values[self._counter] % MAX_STEPS == 0:
+                for x in values:
+                    (values[x],) = _flusher(x.dtype).run({"x": values[x]})
+        return [values[x] for x in self._state]
+
+    def _step(
+        self, session: Session, inputs: list[Any], values: dict[Tensor, np.ndarray]
+    ) -> None:
+        feeds = [*inputs, *(values[x] for x in (*self._large, *self._small))]
+        results = session.run(dict(zip(self._names, feeds)))
+        given = values | dict(zip(self._given, results[len(self._small) :]))
+        values.update(zip(self._small, results))
+        for update in self._updates:
+            values.update(update(given))
+
+
+class _Update:
+    """The last, entrywise operators behind some new state of one shape."""
+
+    def __init__(self, state: Mapping[Tensor, Tensor]) -> None:
+        self._old = list(state)
+        self.inputs = list({x: 0 for new in state.values() for x in _sources(new)})
+        pieces = {
+            x: placeholder(f"x{i}", x.dtype, ("piece",) if x.ndim else ())
+            for i, x in enumerate(self.inputs)
+        }
+        results = transform(list(state.values()), _retyped, pieces)
+        outputs = {f"y{i}": x for i, x in enumerate(results)}
+        model = to_model(list(pieces.values()), outputs)
+        self._session = Session(model, optimize=False, plan_memory=False)
+
+    def __call__(self, given: Mapping[Tensor, np.ndarray]) -> dict[Tensor, np.ndarray]:
+        feeds = {f"x{i}": given[x] for i, x in enumerate(self.inputs)}
+        flat = {name: x.reshape(-1) for name, x in feeds.items() if x.ndim}
+        results = [np.empty(_size(x), x.dtype) for x in self._old]
+        for start in range(0, len(results[0]), _PIECE):
+            part = slice(start, start + _PIECE)
+            feeds.update((name, x[part]) for name, x in flat.items())
+            for result, piece in zip(results, self._session.run(feeds)):
+                result[part] = piece
+        return {x: y.reshape(given[x].shape) for x, y in zip(self._old, results)}
+
+
+def _grouped(state: Mapping[Tensor, Tensor]) -> list[dict[Tensor, Tensor]]:
+    """Join a weight with its slots, whose updates read the same gradient."""
+    groups: dict[Tensor, dict[Tensor, Tensor]] = {}
+    for old, new in state.items():
+        key = next((x for x in _sources(new) if x.ndim and x.node is not None), old)
+        groups.setdefault(key, {})[old] = new
+    return list(groups.values())
+
+
+def _sources(new: Tensor) -> list[Tensor]:
+    """Return the scalars and the tensors of its shape that `new` is entrywise in."""
+    sources, waiting, seen = [], [new], {new}
+    for x in waiting:
+        node = x.node
+        operands: Any = () if node is None else node.inputs
+        if (
+            node is not None
+            and node.op_type in _ENTRYWISE
+            and x.ndim
+            and all(y.known_shape in ((), new.shape) for y in operands)
+        ):
+            waiting += (y for y in dict.fromkeys(operands) if y not in seen)
+            seen.update(operands)
+        elif x.ndim or x.value is None:
+            sources.append(x)
+    return sources
+
+
+def _retyped(node: Node) -> Sequence[Tensor] | None:
+    """Give a node that now reads pieces their shape."""
+    if not any(x is not None and x.known_shape == ("piece",) for x in node.inputs):
+        return None
+    return square_by_product(node) or apply(
+        node.op_type, node.inputs, node.attrs, name=node.name
+    )
+
+
+def _size(x: Tensor) -> int:
+    shape: Any = x.shape
+    return prod(shape)
+
+
+@cached
+def _flusher(dtype: np.dtype) -> Session:
+    x = placeholder("x", dtype, None)
+    return Session(to_model([x], {"flushed": flushed(x)}), plan_memory=False)
