@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from graph_examples import EXPORTERS, TORCH, dense, initializers_of, parse, run
+from graph_examples import TORCH, dense, initializers_of, parse, run
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
@@ -232,15 +232,23 @@ def test_unfreezing_keeps_the_trained_head(capsys):
         est.set_params(pooling="first").fit(X, y)
 
 
-@pytest.mark.parametrize("exporter", EXPORTERS)
-def test_patterns_find_the_weights_that_an_exporter_renamed(exporter):
-    path = TORCH / f"transformer_{exporter}.onnx"
+def test_patterns_read_the_newer_exporters_scopes():
+    model = dense()
+    scopes = "['', 'body', 'body.0', 'linear_1']"
+    model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
+    found = skort.list_weights(model, trainable="body.*")
+    assert {weight.name: weight.aliases for weight in found} == {
+        "w1": ("body.0.weight",),
+        "b1": ("body.0.bias",),
+    }
+
+
+def test_patterns_find_the_weights_that_the_older_exporter_renamed():
+    path = TORCH / "transformer_legacy.onnx"
     renamed = [
         weight
         for weight in skort.list_weights(path)
-        if weight.trainable
-        and len(weight.shape) == 2
-        and weight.name.startswith(("val_", "onnx::"))
+        if weight.name.startswith("onnx::MatMul")
     ]
     assert renamed
     for weight in renamed:

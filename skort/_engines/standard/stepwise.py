@@ -21,7 +21,7 @@ from skort._engines.standard.model import flushed, standard_model
 from skort._engines.standard.rewrites import square_by_product
 from skort._graph.caches import cached
 from skort._graph.serialize import to_model
-from skort._graph.tensor import Node, Tensor, apply, placeholder
+from skort._graph.tensor import Tensor, apply, placeholder
 from skort._graph.walk import transform
 from skort._runtime.session import Session
 
@@ -99,7 +99,9 @@ class _Update:
             x: placeholder(f"x{i}", x.dtype, ("piece",) if x.ndim else ())
             for i, x in enumerate(self.inputs)
         }
-        results = transform(list(state.values()), _retyped, pieces)
+        known = dict(pieces)
+        results = [_on_pieces(new, known) for new in state.values()]
+        results = transform(results, square_by_product)
         outputs = {f"y{i}": x for i, x in enumerate(results)}
         model = to_model(list(pieces.values()), outputs)
         self._session = Session(model, optimize=False, plan_memory=False)
@@ -144,13 +146,12 @@ def _sources(new: Tensor) -> list[Tensor]:
     return sources
 
 
-def _retyped(node: Node) -> Sequence[Tensor] | None:
-    """Give a node that now reads pieces their shape."""
-    if not any(x is not None and x.known_shape == ("piece",) for x in node.inputs):
-        return None
-    return square_by_product(node) or apply(
-        node.op_type, node.inputs, node.attrs, name=node.name
-    )
+def _on_pieces(x: Tensor, known: dict[Tensor, Tensor]) -> Tensor:
+    """Return `x` as computed from what stands for its sources in `known`."""
+    if x not in known and (node := x.node) is not None:
+        operands = [_on_pieces(y, known) for y in node.inputs if y is not None]
+        (known[x],) = apply(node.op_type, operands, node.attrs, name=node.name)
+    return known.get(x, x)
 
 
 def _size(x: Tensor) -> int:
