@@ -18,15 +18,15 @@ from benchmarks.measure import Figure, print_table
 
 EPOCHS, BATCH, TOKENS, RATE = 5, 32, 32, 5e-5
 LAST_LAYER = "encoder.layer.5."
-#: The name, the prefix of what trains besides the head, the rows, and the time's target.
+#: The name, the prefix of what trains besides the head, the rows, and the target.
 CASES = [
-    ("last layer and a head", LAST_LAYER, 384, 0.5),
-    ("whole model", "", 96, 1.2),
+    ("last layer and a head", LAST_LAYER, 320, 0.5),
+    ("whole model", "", 64, 1.2),
 ]
 
 
 def with_skort(prefix: str, n_rows: int) -> tuple[float, float, float, int]:
-    """Return the seconds, the last loss, the growth of the peak, and the bytes trained."""
+    """Return the seconds, the last loss, the peak's growth and the bytes trained."""
     import skort
 
     X, y = _data(n_rows)

@@ -41,7 +41,7 @@ inline Int least(Int a, Int b) { return a < b ? a : b; }
 
 template <class T>
 Int vectors_in(Int entries) {
-  return (entries + kLanes<T> - 1) / kLanes<T>;
+  return std::uint64_t(entries + kLanes<T> - 1) / kLanes<T>;
 }
 
 template <class To, class From>
@@ -59,13 +59,17 @@ SKORT_INLINE inline V load(const T* from) {
   return x;
 }
 
+template <class T>
+__attribute__((noinline, cold)) Vector<T> load_few(const T* from, Int n) {
+  T entries[kLanes<T>] = {};
+  for (Int i = 0; i < n; ++i) entries[i] = from[i];
+  return load(entries);
+}
+
 // For memory that is not padded: reads nothing at or after `end`.
 template <class T>
 SKORT_INLINE inline Vector<T> load_before(const T* from, const T* end) {
-  if (__builtin_expect(end - from >= kLanes<T>, 1)) return load(from);
-  T entries[kLanes<T>] = {};
-  for (Int i = 0; i < end - from; ++i) entries[i] = from[i];
-  return load(entries);
+  return end - from >= kLanes<T> ? load(from) : load_few(from, end - from);
 }
 
 template <class T, class V>
@@ -81,7 +85,8 @@ SKORT_INLINE inline V splat(T x) {
 // The first `n` lanes of `x`, and `rest` in the others.
 template <class T>
 SKORT_INLINE inline Vector<T> first_lanes(Vector<T> x, Int n, T rest) {
-  static constexpr T kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  static constexpr T kNumbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                   8, 9, 10, 11, 12, 13, 14, 15};
   return load(kNumbers) < T(n) ? x : splat(rest);
 }
 
@@ -89,8 +94,10 @@ SKORT_INLINE inline Vector<T> first_lanes(Vector<T> x, Int n, T rest) {
 template <class T, int kBytes = kVectorBytes, class Combine>
 SKORT_INLINE inline T fold(Vector<T, kBytes> x, Combine combine) {
   if constexpr (kBytes == 16) {
-    if constexpr (sizeof(T) == 8) return combine(x[0], x[1]);
-    else return combine(combine(x[0], x[2]), combine(x[1], x[3]));
+    if constexpr (sizeof(T) == 8)
+      return combine(x[0], x[1]);
+    else
+      return combine(combine(x[0], x[2]), combine(x[1], x[3]));
   } else {
     Vector<T, kBytes / 2> halves[2];
     __builtin_memcpy(halves, &x, sizeof x);
@@ -98,14 +105,16 @@ SKORT_INLINE inline T fold(Vector<T, kBytes> x, Combine combine) {
   }
 }
 
-// Unlike the processor's own maximum, this keeps a NaN from either side.
-constexpr auto kLarger = [](auto a, auto b) SKORT_INLINE {
-  return a != a ? a : (a > b ? a : b);
-};
+// Unlike the processor's own, these keep a NaN from either side.
+constexpr auto kSmaller = [](auto a, auto b)
+                              SKORT_INLINE { return a != a ? a : (a < b ? a : b); };
+constexpr auto kLarger = [](auto a, auto b)
+                             SKORT_INLINE { return a != a ? a : (a > b ? a : b); };
 
-inline double square_root(double x) { return __builtin_sqrt(x); }
 #if defined(__AVX512F__)
-inline Vector<float> square_root(Vector<float> x) { return _mm512_maskz_sqrt_ps(-1, x); }
+inline Vector<float> square_root(Vector<float> x) {
+  return _mm512_maskz_sqrt_ps(-1, x);
+}
 inline Vector<double> square_root(Vector<double> x) {
   return _mm512_maskz_sqrt_pd(-1, x);
 }

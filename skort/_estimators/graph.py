@@ -14,7 +14,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 
 from skort._engines.choice import Compute
-from skort._estimators.graph_inputs import check_arrays, check_targets, is_table
+from skort._estimators.graph_inputs import check_arrays, is_table
 from skort._estimators.graph_parameters import hidden_sizes, rate_groups
 from skort._estimators.inputs import check_X, check_X_y
 from skort._estimators.limits import check_model_size
@@ -124,8 +124,11 @@ class BaseGraphEstimator(BaseNeuralEstimator):
             return check_X_y(self, X, y, reset=reset, multi_output=multi_output)
         arrays = check_arrays(self, X)
         if reset:
-            vars(self).pop("feature_names_in_", None)
-        return arrays, check_targets(self, arrays, y)
+            for name in ("feature_names_in_", "n_features_in_"):
+                vars(self).pop(name, None)
+        # `y` is checked as beside a table, by a twin that may learn that one's columns.
+        twin, table = self._twin(vars(self).copy()), np.zeros((len(arrays), 1))
+        return arrays, check_X_y(twin, table, y, reset=True, multi_output=True)[1]
 
     def _check_features(self, X: Any, network: Network) -> None:
         if not isinstance(X, Arrays):
@@ -176,7 +179,7 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         self._fitted_network = GraphNetwork.from_builtins(**network.to_builtins())
         self._graph = self._fitted_network.to_builtins()
         self._graph_settings = self._structure()
-        vars(self).update(self._weight_attributes(weights))
+        self.__dict__.update(self._weight_attributes(weights))
 
     def _structure(self) -> str:
         return repr((self.trainable, self.inputs))

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_y
+from sklearn.utils import check_array
 
 from skort._models.imported.arrays import UNNAMED, Arrays
 from skort._models.imported.graph_network import GraphNetwork
@@ -38,7 +37,7 @@ def check_arrays(estimator: Any, X: Any) -> Arrays:
     """Return finite arrays of numbers, in their own types, with the same rows."""
     if estimator.inputs is not None:
         raise ValueError(
-            "inputs= picks columns of a table. For a dict X, leave it None."
+            "inputs= picks columns. For a dict X, leave it None."
         )
     arrays = {}
     for name, values in (X if _is_dict(X) else {UNNAMED: X}).items():
@@ -55,27 +54,14 @@ def check_arrays(estimator: Any, X: Any) -> Arrays:
                 raise ValueError(f"Got {array.dtype}, of shape {array.shape}.")
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"{label} must be a dense array of finite numbers, with sequences padded "
-                f"to one length. {error}"
+                f"{label} must be a dense array of finite numbers, with sequences "
+                f"padded to one length. {error}"
             ) from None
         arrays[name] = array
     if len(set(map(len, arrays.values()))) != 1:
         lengths = {name: len(array) for name, array in arrays.items()}
         raise ValueError(f"X must hold arrays with one number of rows. Got {lengths}.")
     return Arrays(arrays)
-
-
-def check_targets(estimator: Any, X: Arrays, y: Any) -> np.ndarray:
-    """Return `y` as it would be beside a table."""
-    if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is "
-            "None."
-        )
-    y = _check_y(y, multi_output=True, estimator=estimator)
-    check_consistent_length(X, y)
-    y = y.toarray() if sp.issparse(y) else y
-    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
 
 def _is_dict(X: Any) -> bool:

@@ -134,7 +134,8 @@ class BaseNeuralEstimator(BaseORTEstimator):
             settings, rows = draft._problem(network, task, call)
             solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
             fit = partial(solve, settings, state, rows)
-            run_fit(self, draft, call, data, fit, partial(draft._attributes, call))
+            attributes = partial(draft._attributes, call)
+            run_fit(self, draft, call, data, fit, attributes, validation)
         if not incremental and is_large(network):  # a stream would need it again
             release_freed_memory()
         return self

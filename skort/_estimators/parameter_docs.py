@@ -265,7 +265,7 @@ GRAPH: Descriptions = {
         The initial rates of the weights that these patterns match, in place of
         `learning_rate_init`. The first pattern that matches counts.""",
     "warmup_steps": """int
-        The number of batches over which the rates rise linearly to their full values.""",
+        The number of batches over which the rates rise linearly from zero.""",
     "alpha": """float
         The strength of the penalty on the trained tensors of rank 2 or more. It is
         divided by the number of rows in a batch, or by their total weight.""",

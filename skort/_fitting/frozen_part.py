@@ -22,7 +22,7 @@ _CHECKED_ROWS = 3
 def skip_frozen_part(
     sets: Sequence[tuple[GraphNetwork, Samples]], budget: float, compute: Compute
 ) -> list[tuple[Network, Samples]]:
-    """Return the part that trains and its rows, for each set that `budget` bytes hold."""
+    """Return the trained part and its rows, for each set that `budget` bytes hold."""
     if compute.engine == "fused":  # the user asks that of the training
         compute = compute._replace(engine="auto")
     results: list[tuple[Network, Samples]] = list(sets)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skort._engines.choice import Compute
-from skort._fitting.call import MIN_ADAPTIVE_RATE, is_finite
+from skort._fitting.call import MIN_ADAPTIVE_RATE, are_finite
 from skort._fitting.seeds import Seed
 from skort._formulas import links
 from skort._inference.predict import predict
@@ -22,6 +22,7 @@ from skort._training.linear_step import (
 from skort._training.trainer import Trainer
 
 SCALING_ADVICE = "Scaling input data with StandardScaler or MinMaxScaler might help."
+_ZERO = np.zeros(())
 
 
 class LinearSettings(NamedTuple):
@@ -92,7 +93,8 @@ class Problem:
         self.scores: list[float] = []
         self.mean_loss = 0.0
         self._settings, self._validation, self._rows = settings, validation, rows
-        self._order, self._permutation = rows.order, None
+        self._order = rows.order
+        self._permutation: np.ndarray | None = None
         self._best, self._stalls = math.inf, 0
         h = settings.hyperparameters
         # The intercept is in every row and a sparse feature in few: it takes less.
@@ -103,7 +105,10 @@ class Problem:
         self.trainer = Trainer(
             settings.step, data, settings.batch_size, settings.compute
         )
-        self._write(self._first_variables(state))
+        variables = zip(self._first_variables(state), self._types)
+        self.trainer.state = [
+            np.asarray(x, kind[0], "C") for x, kind in variables if kind
+        ]
 
     def _first_variables(self, state: LinearState) -> LinearVariables:
         coef, intercept = state.latest.of(self.columns)
@@ -129,30 +134,25 @@ class Problem:
         values = iter(self.trainer.read())
         return LinearVariables._make([kind and next(values) for kind in self._types])
 
-    def _write(self, variables: LinearVariables) -> None:
-        self.trainer.state = [
-            np.asarray(x, kind[0], "C")
-            for x, kind in zip(variables, self._types)
-            if kind
-        ]
-
     def epoch(self) -> Iterator[None]:
         """Train for an epoch, yielding between calls, and apply the stopping rule."""
         settings, order = self._settings, self._next_order()
         yield from self.trainer.run(order, self._h, self._class_weights)
-        v, n_rows = self._read(), max(len(order), 1)
-        self._write(v._replace(loss=0.0, penalty=0.0))
-        self.mean_loss = objective = float(v.loss) / n_rows
-        if v.penalty is not None:
-            objective += float(v.penalty) / n_rows
-        elif not settings.step.one_row:  # once an epoch is often enough for batches
+        # The state starts with `t` and the totals, which the next epoch starts anew.
+        n_totals = 1 + bool(self._types.penalty)
+        totals = [
+            float(x) / max(len(order), 1) for x in self.trainer.read()[1 : 1 + n_totals]
+        ]
+        self.trainer.state[1 : 1 + n_totals] = [_ZERO] * n_totals
+        self.mean_loss, objective = totals[0], sum(totals)
+        if not settings.step.one_row:  # once an epoch is often enough for batches
             coef = self.latest().coef
             objective += 0.5 * self._h.l2 * _squares(coef) + self._h.l1 * _absolutes(
                 coef
             )
         self.objectives.append(objective)
         if not math.isfinite(objective):
-            self.check_finite(self.latest())
+            self.check_finite(self.latest(), self.mean_loss)
         self._follow(-self._score() if settings.early_stopping else objective)
 
     def _next_order(self) -> np.ndarray:
@@ -194,8 +194,8 @@ class Problem:
         else:
             self.is_active = False
 
-    def check_finite(self, weights: Weights) -> None:
-        if not all(map(is_finite, weights)):
+    def check_finite(self, weights: Weights, loss: float = 0.0) -> None:
+        if math.isinf(loss) or not are_finite(weights):
             raise ValueError(
                 "Floating-point under-/overflow occurred at epoch "
                 f"#{len(self.objectives)}. {SCALING_ADVICE}"

@@ -7,6 +7,8 @@ graphs and sessions don't keep it alive: it goes with the last model that holds 
 from __future__ import annotations
 
 import hashlib
+import os
+import threading
 from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
@@ -16,6 +18,13 @@ from skort._graph.tensor import Tensor
 from skort._graph.walk import nodes_of
 
 _arrays: WeakValueDictionary[str, np.ndarray] = WeakValueDictionary()
+_sharing = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit it held
+    os.register_at_fork(
+        before=_sharing.acquire,
+        after_in_parent=_sharing.release,
+        after_in_child=_sharing.release,
+    )
 
 
 class Stored(Tensor):
@@ -35,7 +44,8 @@ def key_of(array: np.ndarray) -> str:
 
 def share(key: str, array: np.ndarray) -> np.ndarray:
     """Return the one array with this key. It is stored while the caller holds it."""
-    return _arrays.setdefault(key, array)
+    with _sharing:
+        return _arrays.setdefault(key, array)
 
 
 def fetch(key: str) -> np.ndarray:

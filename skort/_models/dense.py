@@ -1,8 +1,8 @@
 """The networks of scikit-learn's models: a multi-layer perceptron and a linear model.
 
 Training differentiates the graph that skl2onnx makes of the model. Predicting and
-exporting write the same layers directly, because importing skl2onnx is slow. A test holds
-the two graphs equal.
+exporting write the same layers directly, because importing skl2onnx is slow. A test
+holds the two graphs equal.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from skort._graph.lowering import sigmoid_by_exp
 from skort._graph.network import Network, Weight
 from skort._graph.tensor import OPSET, Node, Tensor
 from skort._graph.walk import transform
+from skort._runtime.gate import gate
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,8 @@ def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
 
 def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
     """Return the model's layers, without the head, with its weights as inputs."""
-    import skl2onnx
-    from skl2onnx.common import _registration, data_types
+    with gate():  # a child of fork would wait for ever for an import in progress
+        from skort._models.skl2onnx_import import data_types, registration, skl2onnx
 
     # skl2onnx knows a model by the class that scikit-learn's module had when skl2onnx
     # was imported, which a program may have replaced with skort's.
@@ -129,11 +130,9 @@ def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
         initial_types=data_types.guess_data_type(np.zeros((1, 1), dtype)),
         target_opset=OPSET,
         black_op={"LinearRegressor"},
-        custom_conversion_functions={
-            type(model): _registration.get_converter(operator)
-        },
+        custom_conversion_functions={type(model): registration.get_converter(operator)},
         custom_shape_calculators={
-            type(model): _registration.get_shape_calculator(operator)
+            type(model): registration.get_shape_calculator(operator)
         },
     )
     # skl2onnx's head is a Reshape that runs all outputs together in one column.

@@ -15,6 +15,7 @@ from skort._graph import caches
 from skort._runtime import kernels, profiler
 from skort._runtime.devices import CPU, Device, DeviceUnavailableError
 from skort._runtime.errors import explain
+from skort._runtime.gate import gate
 from skort._runtime.library import ort, warn_of_mixed_builds
 
 #: A model is held parsed, serialised, and by the runtime.
@@ -60,7 +61,8 @@ class Session:
         # The wrapper's checks, which the runtime repeats, are a fifth of a small run.
         session = getattr(session, "_sess", session)
         try:
-            return session.run(outputs or self.outputs, feeds, None)
+            with gate():
+                return session.run(outputs or self.outputs, feeds, None)
         except Exception as error:
             raise explain(error) from None
 
@@ -76,7 +78,8 @@ class Session:
                     binding.bind_ortvalue_input(name, value)
             for name in self.outputs:
                 binding.bind_output(name, *self.device)
-            session.run_with_iobinding(binding)
+            with gate():
+                session.run_with_iobinding(binding)
         except Exception as error:
             raise explain(error) from None
         return binding.get_outputs()
@@ -110,9 +113,10 @@ class Session:
             options.enable_profiling = True
             options.profile_file_prefix = profile_prefix
         try:
-            session = _create(self._model, options, self.device.providers)
+            with gate():
+                session = _create(self._model, options, self.device.providers)
         except Exception as error:
-            if self.device != CPU and "CUDA" in str(error):
+            if self.device.is_missing(error):
                 raise DeviceUnavailableError(self.device) from None
             raise explain(error) from None
         session.disable_fallback()

@@ -14,6 +14,8 @@ from skort._engines.fused.values import FLOAT64, Builder, Size, UnsupportedError
 from skort._engines.program import ENTRIES
 from skort._graph.tensor import ROWS, Tensor
 
+_SHORT_ROW = 128
+
 
 class Values(Builder):
     """Knows the value of each tensor so far, or why it has none."""
@@ -34,7 +36,7 @@ class Values(Builder):
         return found
 
     def size_of(self, x: Tensor) -> Size:
-        """Return a tensor's size as a matrix. A vector is a row, unless it is by row."""
+        """Return its size as a matrix. A vector is a row, unless it is by row."""
         shape = x.known_shape
         if shape is None or len(shape) > 2 or 0 in shape:
             raise UnsupportedError
@@ -215,7 +217,9 @@ def _reduction(
         result = f("multiply", result, result)
     result = f("abs", result) if kind == "L1" else result
     sign = -1.0 if kind == "Min" else 1.0
-    for axis in sorted({_matrix_axis(x, a) for a in given} or {0, 1}, reverse=True):
+    # Going down short rows first saves adding up the lanes of each.
+    chosen = {_matrix_axis(x, axis) for axis in given} or {0, 1}
+    for axis in sorted(chosen, reverse=size[1] > _SHORT_ROW):
         total = v.reduce(f("multiply", result, sign), axis, kind in ("Max", "Min"))
         result = f("multiply", total, sign)
         if kind == "Mean":
@@ -226,10 +230,20 @@ def _reduction(
     return _reshaped(v, result, (size[0], size[1]), out)
 
 
+def _count(v: Values, out: Tensor, x: Tensor, *axes: Any, **attrs: int) -> Value:
+    """Lower the product of a shape, by which the gradient of a mean divides."""
+    if x.node is None or x.node.op_type != "Shape" or x.node.attrs:
+        raise UnsupportedError
+    rows, columns = v.size_of(*x.node.inputs)  # type: ignore[arg-type]
+    return v.entrywise(
+        "multiply", FLOAT64, v.batch_size if rows == ROWS else rows, columns
+    )
+
+
 def _arg_max(
     v: Values, out: Tensor, x: Tensor, axis: int = 0, keepdims: int = 1, **attrs: int
 ) -> Value:
-    """Find the first largest entry, as the one that is furthest from the last column."""
+    """Find the first largest entry, as the one furthest from the last column."""
     dtype, (rows, width) = _type_for(v, x), v.size_of(x)
     if _matrix_axis(x, axis) != 1 or attrs.get("select_last_index") or width > 2**24:
         raise UnsupportedError
@@ -366,6 +380,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{"Cast": _cast, "CastLike": _cast, "Expand": _expand, "Dropout": _dropout},
     **{"Pow": _power, "Clip": _clip, "Where": _where, "ArgMax": _arg_max},
     **{"Gemm": _gemm, "MatMul": _matmul, "Transpose": _transpose},
-    **{"Gather": _gather, "ScatterND": _scatter},
+    **{"ReduceProd": _count, "Gather": _gather, "ScatterND": _scatter},
     **{"Slice": _slice, "Split": _split, "Concat": _concat},
 }

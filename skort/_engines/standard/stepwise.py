@@ -8,7 +8,7 @@ would stay in the cache.
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from math import prod
 from typing import Any
@@ -24,6 +24,7 @@ from skort._graph.serialize import to_model
 from skort._graph.tensor import Tensor, apply, placeholder
 from skort._graph.walk import transform
 from skort._runtime.session import Session
+from skort._runtime.threads import side_by_side
 
 #: The entries of a state that is large, and of a piece.
 LARGE_STATE = 1 << 20
@@ -72,21 +73,20 @@ class StepwiseExecutable:
             inputs = [np.array(hyperparameters, np.float64), *inputs]
         values = dict(zip(self._state, state))
         for data in each_batch(batches):
-            self._step(self._session(n_threads), [*data, *inputs], values)
+            self._step([*data, *inputs], values, n_threads)
             if values[self._counter] % MAX_STEPS == 0:
                 for x in values:
                     (values[x],) = _flusher(x.dtype).run({"x": values[x]})
         return [values[x] for x in self._state]
 
     def _step(
-        self, session: Session, inputs: list[Any], values: dict[Tensor, np.ndarray]
+        self, inputs: list[Any], values: dict[Tensor, np.ndarray], n_threads: int
     ) -> None:
         feeds = [*inputs, *(values[x] for x in (*self._large, *self._small))]
-        results = session.run(dict(zip(self._names, feeds)))
+        results = self._session(n_threads).run(dict(zip(self._names, feeds)))
         given = values | dict(zip(self._given, results[len(self._small) :]))
         values.update(zip(self._small, results))
-        for update in self._updates:
-            values.update(update(given))
+        side_by_side([x.run(given, values) for x in self._updates], n_threads)
 
 
 class _Update:
@@ -106,7 +106,10 @@ class _Update:
         model = to_model(list(pieces.values()), outputs)
         self._session = Session(model, optimize=False, plan_memory=False)
 
-    def __call__(self, given: Mapping[Tensor, np.ndarray]) -> dict[Tensor, np.ndarray]:
+    def run(
+        self, given: Mapping[Tensor, np.ndarray], state: dict[Tensor, np.ndarray]
+    ) -> Iterator[None]:
+        """Put the new arrays into `state`. Yield after each piece."""
         feeds = {f"x{i}": given[x] for i, x in enumerate(self.inputs)}
         flat = {name: x.reshape(-1) for name, x in feeds.items() if x.ndim}
         results = [np.empty(_size(x), x.dtype) for x in self._old]
@@ -115,7 +118,8 @@ class _Update:
             feeds.update((name, x[part]) for name, x in flat.items())
             for result, piece in zip(results, self._session.run(feeds)):
                 result[part] = piece
-        return {x: y.reshape(given[x].shape) for x, y in zip(self._old, results)}
+            yield
+        state.update((x, y.reshape(given[x].shape)) for x, y in zip(self._old, results))
 
 
 def _grouped(state: Mapping[Tensor, Tensor]) -> list[dict[Tensor, Tensor]]:

@@ -44,7 +44,7 @@ class Arrays:
 
 
 def arrange(X: Arrays, inputs: Mapping[str, TensorType]) -> Arrays:
-    """Return the arrays that the model takes, in its order, or say why they don't fit."""
+    """Return the arrays that the model takes, in its order, or say what is wrong."""
     given = X.by_name
     if UNNAMED in given and len(inputs) == 1:
         given = dict.fromkeys(inputs, given[UNNAMED])
@@ -71,7 +71,7 @@ def _shaped(name: str, array: np.ndarray, dtype: np.dtype, shape: Any) -> np.nda
         for size, found in zip(shape[1:], array.shape[1:])
     ):
         raise ValueError(
-            f"X has the shape {array.shape} for the model's input {name!r}, whose shape "
-            f"is {shape}."
+            f"X has the shape {array.shape} for the model's input {name!r}, whose "
+            f"shape is {shape}."
         )
     return array

@@ -31,8 +31,8 @@ def append_pooling(
         return x
     if x.ndim < 2 or (pooling == "first" and x.ndim > 3):
         raise ValueError(
-            f"pooling={pooling!r} needs an output of shape (batch, positions, features), "
-            f"but {x.name!r} has the shape {x.shape}. 'mean' also takes images."
+            f"pooling={pooling!r} needs an output of shape (batch, positions, "
+            f"features), but {x.name!r} has the shape {x.shape}."
         )
     mask = inputs.get(MASK)
     if pooling == "first":
@@ -62,7 +62,7 @@ def _masked_mean(x: Tensor, mask: Tensor) -> Tensor:
 def append_head(
     graph: onnx.GraphProto, x: Tensor, head: Head
 ) -> tuple[Tensor, tuple[str, ...]]:
-    """Add dense layers after `x`. Return their output, and the names of their weights."""
+    """Add dense layers after `x`. Return their output and their weights' names."""
     row_shape: Any = x.shape[1:]
     if not is_static(row_shape):
         raise ValueError(

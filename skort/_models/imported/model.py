@@ -188,7 +188,8 @@ class UserModel:
             )
         raise ValueError(
             f"Unknown weight name {pattern!r}. "
-            f"{suggestion(pattern, floats, self.aliases)} See skort.list_weights(model)."
+            f"{suggestion(pattern, floats, self.aliases)} "
+            "See skort.list_weights(model)."
         )
 
     def _reaching(self, outputs: Sequence[str]) -> set[str]:

@@ -92,6 +92,6 @@ def _compiled(
 def _check_width(width: int, network: GraphNetwork) -> None:
     if width != network.width:
         raise ValueError(
-            f"For this X, the model's output {network.output!r} has {width} entries for "
-            f"each row, but it had {network.width} in the fit."
+            f"For this X, the model's output {network.output!r} has {width} entries "
+            f"for each row, but it had {network.width} in the fit."
         )

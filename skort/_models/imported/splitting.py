@@ -112,11 +112,10 @@ def _frontier(
         if x not in trained and _has_rows(x):
             features.append(x)
         elif x.node is not None:
-            new = dict.fromkeys(
-                y for y in x.node.inputs if y in by_row and y not in seen
-            )
-            seen.update(y for y in new if y is not None)
-            waiting += (y for y in new if y is not None)
+            for y in x.node.inputs:
+                if y is not None and y in by_row and y not in seen:
+                    seen.add(y)
+                    waiting.append(y)
     return features
 
 
