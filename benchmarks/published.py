@@ -51,7 +51,9 @@ def digits(size: int = 32) -> tuple[np.ndarray, np.ndarray]:
     """Return Alpaydin and Kaynak's handwritten digits, as enlarged colour images."""
     X, y = load_digits(return_X_y=True)
     images = (X.reshape(-1, 1, 8, 8) / 16 - 0.45) / 0.225
-    images = images.repeat(3, axis=1).repeat(size // 8, axis=2).repeat(size // 8, axis=3)
+    images = (
+        images.repeat(3, axis=1).repeat(size // 8, axis=2).repeat(size // 8, axis=3)
+    )
     return images.astype(np.float32), y
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
@@ -36,9 +35,7 @@ def is_table(estimator: Any, X: Any, network: GraphNetwork | None) -> bool:
 def check_arrays(estimator: Any, X: Any) -> Arrays:
     """Return finite arrays of numbers, in their own types, with the same rows."""
     if estimator.inputs is not None:
-        raise ValueError(
-            "inputs= picks columns. For a dict X, leave it None."
-        )
+        raise ValueError("inputs= picks columns. For a dict X, leave it None.")
     arrays = {}
     for name, values in (X if _is_dict(X) else {UNNAMED: X}).items():
         label = f"X[{name!r}]" if _is_dict(X) else "X"

@@ -33,10 +33,8 @@ def skip_frozen_part(
             continue
         if _rows_are_independent(parts, samples.X, compute):
             features = predict(parts.first, (), samples.X, identity, (), compute)
-            results[i], budget = (
-                (parts.rest, samples._replace(X=features)),
-                budget - size,
-            )
+            results[i] = parts.rest, samples._replace(X=features)
+            budget -= size
     return results
 
 

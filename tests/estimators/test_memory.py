@@ -92,7 +92,8 @@ def test_memory_of_a_large_fit_is_returned():
     growths = run_script("""
         import gc, resource
         def resident():
-            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+            pages = open("/proc/self/statm").read().split()[1]
+            return int(pages) * resource.getpagesize()
         for engine in ("standard", "auto"):
             def fit(n):
                 mlp = skort.ORTMLPRegressor(hidden_layer_sizes=n, engine=engine)
@@ -116,7 +117,8 @@ def test_the_applications_allocator_stays_in_force(order):
         def register():
             kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
             memory = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)
-            ort.create_and_register_allocator(memory, ort.OrtArenaCfg(1 << 21, 1, -1, -1))
+            limited = ort.OrtArenaCfg(1 << 21, 1, -1, -1)
+            ort.create_and_register_allocator(memory, limited)
         {order}
         options = ort.SessionOptions()
         options.add_session_config_entry("session.use_env_allocators", "1")

@@ -235,7 +235,9 @@ def test_unfreezing_keeps_the_trained_head(capsys):
 def test_patterns_read_the_newer_exporters_scopes():
     model = dense()
     scopes = "['', 'body', 'body.0', 'linear_1']"
-    model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
+    model.graph.node[0].metadata_props.add(
+        key="pkg.torch.onnx.name_scopes", value=scopes
+    )
     found = skort.list_weights(model, trainable="body.*")
     assert {weight.name: weight.aliases for weight in found} == {
         "w1": ("body.0.weight",),
@@ -317,8 +319,11 @@ def test_other_lengths_are_checked_too(fitted):
     with pytest.raises(ValueError, match="must be a dict"):
         fitted.predict(np.zeros((3, 10)))
     unpooled = text(pooling=None).fit(X, y)
-    for call in (lambda: unpooled.predict(longer), lambda: unpooled.partial_fit(longer, y)):
-        with pytest.raises(ValueError, match="MatMul|Gemm"):
+    for call in (
+        lambda: unpooled.predict(longer),
+        lambda: unpooled.partial_fit(longer, y),
+    ):
+        with pytest.raises(ValueError, match=r"MatMul|Gemm"):
             call()
 
 

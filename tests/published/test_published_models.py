@@ -146,7 +146,9 @@ def test_resnet_has_pytorchs_gradients(resnet):
         norm = layers[name.replace("conv", "bn").replace("sample.0", "sample.1")]
         gain = (norm.weight / (norm.running_var + norm.eps).sqrt()).detach().numpy()
         weights = skort.list_weights(resnet[0], trainable=name)
-        bias, kernel = (found.pop(w.name) for w in sorted(weights, key=lambda w: len(w.shape)))
+        bias, kernel = (
+            found.pop(w.name) for w in sorted(weights, key=lambda w: len(w.shape))
+        )
         wanted = layers[name].weight.grad.numpy()
         assert_same_gradient(kernel * gain[:, None, None, None], wanted, name)
         assert_same_gradient(bias, norm.bias.grad.numpy(), name)

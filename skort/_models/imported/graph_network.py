@@ -15,10 +15,22 @@ from onnx import numpy_helper
 from skort._graph.caches import cached
 from skort._graph.inline import inline
 from skort._graph.network import Network, Weight
-from skort._graph.tensor import ROWS, Tensor, TensorType, placeholder, scope, type_from_proto
+from skort._graph.tensor import (
+    ROWS,
+    Tensor,
+    TensorType,
+    placeholder,
+    scope,
+    type_from_proto,
+)
 from skort._graph.walk import transform
 from skort._models.imported.arrays import Arrays
-from skort._models.imported.columns import Feed, placeholders_for, reshape_rows, table_dtype
+from skort._models.imported.columns import (
+    Feed,
+    placeholders_for,
+    reshape_rows,
+    table_dtype,
+)
 from skort._models.imported.detached import attach, stand_ins
 from skort._models.imported.editing import data_inputs, upgraded
 from skort._models.imported.indices import IntegerColumns
