@@ -1,12 +1,13 @@
 """Fine-tuning MiniLM, beside PyTorch: processor time on one thread, and peak memory.
 
-Each fit runs in a new process, and is timed from the model's file to the trained model.
+A fit is timed from the model's file to the trained model. Each of skort's runs in a new
+process, so that it compiles all it needs and has a peak of its own.
 """
 
 from __future__ import annotations
 
 import multiprocessing
-import resource
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -42,10 +43,10 @@ def with_skort(prefix: str, n_rows: int) -> tuple[float, float, float, int]:
         shuffle=False,
         n_threads=1,
     )
-    before, start = _resident(), time.process_time()
+    before, start = _memory("VmRSS"), time.process_time()
     estimator.fit(X, y)
     seconds = time.process_time() - start
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = _memory("VmHWM")
     trained = sum(x.nbytes for x in estimator.weights_.values())
     return seconds, estimator.loss_, peak - before, trained
 
@@ -92,8 +93,9 @@ def _data(n_rows: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
     return published.tokenize(titles, TOKENS), genres
 
 
-def _resident() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+def _memory(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
 
 
 def _in_new_process(function: Callable[..., tuple], *arguments: object) -> tuple:
@@ -105,7 +107,7 @@ def figures() -> Iterator[Figure]:
     size = Path(published.minilm()).stat().st_size
     for name, prefix, n_rows, target in CASES:
         ours, loss, peak, trained = _in_new_process(with_skort, prefix, n_rows)
-        theirs, their_loss = _in_new_process(with_torch, prefix, n_rows)
+        theirs, their_loss = with_torch(prefix, n_rows)
         detail = (
             f"{n_rows} rows: {ours:.1f} s and {theirs:.1f} s; "
             f"last losses {loss:.4f} and {their_loss:.4f}"
