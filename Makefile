@@ -70,7 +70,7 @@ training-environment: .venv/skort
 test-published: $(LIBRARY)
 	@if $(MAKE) .venv-published/ready && .venv-published/bin/python -m benchmarks.published; \
 	then \
-		.venv-published/bin/python -m pytest --quiet -rP tests/published && \
+		.venv-published/bin/python -m pytest --quiet -s tests/published && \
 		PATH="$(CURDIR)/.venv-published/bin:$$PATH" \
 			.venv-published/bin/jupyter execute $(FLAGS) notebooks/online/*.ipynb; \
 	else \

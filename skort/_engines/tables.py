@@ -91,10 +91,10 @@ class Tables:
     def _is_ready(self, X: Any) -> bool:
         if isinstance(X, np.ndarray):
             return X.dtype == self._dtype and X.flags.c_contiguous and X.flags.aligned
+        if not self.is_sparse:
+            return False
         parts = (X.data, self._dtype), (X.indices, np.int32), (X.indptr, np.int32)
-        return self.is_sparse and all(
-            x.dtype == dtype and x.flags.c_contiguous for x, dtype in parts
-        )
+        return all(x.dtype == dtype and x.flags.c_contiguous for x, dtype in parts)
 
     def _converted(self, X: Any) -> Any:
         if not self.is_sparse:

@@ -165,6 +165,11 @@ def test_images_with_hidden_layers():
         assert_allclose(est.predict(batch), answer.ravel(), rtol=1e-4, atol=1e-5)
 
 
+def test_arrays_larger_than_one_call(fitted):
+    many = tokens(120_000)
+    assert_allclose(fitted.predict(many), expected(fitted, many), atol=1e-5)
+
+
 def test_frozen_part_runs_once_within_the_budget(monkeypatch):
     rows, original = [], Session.run
 
