@@ -101,7 +101,6 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     # The family's part
 
     #: A family that takes other things than tables replaces these.
-    _checked_X: Callable[..., Any] = check_X
     _checked_X_y: Callable[..., tuple[Any, np.ndarray]] = check_X_y
     _forward: Callable[..., np.ndarray] = staticmethod(predict)
 
@@ -298,6 +297,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         model = self._twin(self.__dict__)
         model._check_fitted()
         return model
+
+    def _predict_rows(
+        self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        """Validate `X`, and return `link` of its raw predictions."""
+        return self._predict(check_X(self, X), link, statistics)
 
     def _predict(
         self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()

@@ -52,7 +52,7 @@ class Classifier(ClassifierMixin, _Estimator):
         """
         model = self._snapshot()
         task = model._task
-        result = model._predict(model._checked_X(X), task.validation_link)
+        result = model._predict_rows(X, task.validation_link)
         return result if task.multilabel else task.classes.take(result, mode="clip")
 
     @available_if(_has_probabilities)
@@ -70,7 +70,7 @@ class Classifier(ClassifierMixin, _Estimator):
             In the order of `classes_`.
         """
         model = self._snapshot()
-        return model._predict(model._checked_X(X), model._probability_link())
+        return model._predict_rows(X, model._probability_link())
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:

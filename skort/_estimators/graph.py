@@ -113,6 +113,11 @@ class BaseGraphEstimator(BaseNeuralEstimator):
             return check_X(self, X)
         return arrange(check_arrays(self, X), self._fitted_network.declared_inputs)
 
+    def _predict_rows(
+        self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        return self._predict(self._checked_X(X), link, statistics)
+
     def _checked_X_y(
         self, X: Any, y: Any, *, reset: bool, multi_output: bool
     ) -> tuple[Any, np.ndarray]:

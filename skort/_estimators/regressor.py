@@ -35,7 +35,7 @@ class Regressor(RegressorMixin, _Estimator):
         """
         model = self._snapshot()
         task = model._task
-        y = model._predict(model._checked_X(X), task.link, task.statistics)
+        y = model._predict_rows(X, task.link, task.statistics)
         return y.ravel() if y.shape[1] == 1 else y
 
     @available_if(is_incremental)

@@ -58,6 +58,8 @@ def test_models_that_differ_only_in_frozen_weights_are_told_apart():
         est = skort.ORTGraphRegressor(model, trainable="b", max_iter=1).fit(X, y)
         a = onnx.numpy_helper.to_array(model.graph.initializer[0])
         assert_allclose(est.predict(X), X @ a @ est.weights_["b"], atol=1e-5)
+        exported = skort.to_onnx(est, X).graph.initializer
+        assert a.tobytes() in [tensor.raw_data for tensor in exported]
 
 
 def test_caches_are_bounded_by_bytes(monkeypatch):
