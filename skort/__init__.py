@@ -400,6 +400,9 @@ class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
     The model's output has an entry for each column of `y`. With ``loss='poisson'`` it
     is the logarithm of the prediction. A fitted estimator holds the whole model.
 
+    `X` may also be a dict of arrays by input name, or an array of any rank. `output`,
+    `pooling` and `head` fit a published model to a new task.
+
     Parameters
     ----------
     {parameters}
@@ -484,6 +487,9 @@ class ORTGraphClassifier(_Classifier, _BaseGraphEstimator):
     The model gives a logit for each class, in the order of `classes_`, or for each
     label of multilabel data. For two classes, one logit will also do. Once fitted, the
     estimator holds the whole model.
+
+    `X` may also be a dict of arrays by input name, or an array of any rank. `output`,
+    `pooling` and `head` fit a published model to a new task.
 
     Parameters
     ----------

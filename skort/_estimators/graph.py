@@ -292,10 +292,11 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         Returns
         -------
         model : onnx.ModelProto
-            It has the given model's inputs and outputs. For a regressor with a log link
-            or `scale_target`, last nodes are added so that it gives what `predict`
-            gives. A classifier's gives logits: for labels and probabilities, export
-            with :func:`skort.to_onnx`.
+            It has the given model's inputs, and its outputs or else those of `output`,
+            `pooling` and `head`. For a regressor with a log link or `scale_target`,
+            last nodes are added so that it gives what `predict` gives. A classifier's
+            gives logits: for labels and probabilities, export with
+            :func:`skort.to_onnx`.
         """
         fitted = self._snapshot()
         model, task = fitted._trained_model(), fitted._task

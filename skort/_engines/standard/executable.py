@@ -11,6 +11,7 @@ import numpy as np
 from skort._engines.program import Batches, Program
 from skort._engines.standard.model import standard_model
 from skort._engines.standard.sparse import entries_of
+from skort._graph.shapes import is_static
 from skort._runtime.devices import CPU, Device
 from skort._runtime.session import Session
 
@@ -25,8 +26,10 @@ class StandardExecutable:
         model = standard_model(program)
         self._names = [value.name for value in model.graph.input]
         self._device = device
+        is_fixed = all(is_static(x.shape[1:]) for x in program.tables)
+        repeats = is_fixed and program.sparse is None
         self._session = cache(
-            partial(Session, model, device=device, plan_memory=program.sparse is None)
+            partial(Session, model, device=device, plan_memory=repeats)
         )
 
     def run(
