@@ -498,6 +498,9 @@ class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
     The model's output has an entry for each column of `y`. With a log link it
     is the logarithm of the prediction. A fitted estimator holds the whole model.
 
+    `X` may also be a dict of arrays by input name, or an array of any rank. `output`,
+    `pooling` and `head` fit a published model to a new task.
+
     Parameters
     ----------
     {parameters}
@@ -531,6 +534,11 @@ class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
         *,
         trainable: str | _abc.Sequence[str] | None = None,
         inputs: _abc.Mapping[str, _t.Any] | None = None,
+        output: str | None = None,
+        pooling: str | None = None,
+        head: str | _abc.Sequence[int] | None = None,
+        learning_rates: _abc.Mapping[str, float] | None = None,
+        warmup_steps: int = 0,
         loss: str | _abc.Callable[..., _t.Any] = "squared_error",
         solver: _t.Any = "adam",
         alpha: float = 0.0,
@@ -579,6 +587,9 @@ class ORTGraphClassifier(_Classifier, _BaseGraphEstimator):
     label of multilabel data. For two classes, one logit will also do. Once fitted, the
     estimator holds the whole model.
 
+    `X` may also be a dict of arrays by input name, or an array of any rank. `output`,
+    `pooling` and `head` fit a published model to a new task.
+
     Parameters
     ----------
     {parameters}
@@ -610,6 +621,11 @@ class ORTGraphClassifier(_Classifier, _BaseGraphEstimator):
         *,
         trainable: str | _abc.Sequence[str] | None = None,
         inputs: _abc.Mapping[str, _t.Any] | None = None,
+        output: str | None = None,
+        pooling: str | None = None,
+        head: str | _abc.Sequence[int] | None = None,
+        learning_rates: _abc.Mapping[str, float] | None = None,
+        warmup_steps: int = 0,
         solver: _t.Any = "adam",
         alpha: float = 0.0,
         batch_size: int | str = "auto",

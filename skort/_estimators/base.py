@@ -103,6 +103,10 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
 
     # The family's part
 
+    #: A family that takes other things than tables replaces these.
+    _checked_X_y: Callable[..., tuple[Any, np.ndarray]] = check_X_y
+    _forward: Callable[..., np.ndarray] = staticmethod(predict)
+
     @abstractmethod
     def _fit(
         self,
@@ -217,7 +221,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     def _checked_rows(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = False
     ) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        X, y = check_X_y(self, X, y, reset=reset, multi_output=self._multi_output)
+        X, y = self._checked_X_y(X, y, reset=reset, multi_output=self._multi_output)
         return (
             X,
             y,
@@ -322,7 +326,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             self._check_features(X, network)
             statistics = [cast(x, network.dtype, "y") for x in statistics]
             arguments = (network, weights, X, link, statistics)
-            return predict(*arguments, self._compute())
+            return self._forward(*arguments, self._compute())
         except DeviceUnavailableError:
             warn(
                 f"device={self.device!r} is not available here; predicting on the CPU. "
@@ -331,7 +335,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         except (KeyError, TypeError, ValueError):
             self._check_prediction_params()
             raise
-        return predict(*arguments, self._compute()._replace(device=CPU))
+        return self._forward(*arguments, self._compute()._replace(device=CPU))
 
     def _check_prediction_params(self) -> None:
         """Name a bad value that was set after the fit. This is too slow to do first."""

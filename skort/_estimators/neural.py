@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
 from skort._estimators.callbacks import run_fit
+from skort._estimators.limits import is_large
 from skort._estimators.tasks import Regression, Task
 from skort._fitting.call import FitCall
 from skort._fitting.epochs import fit_epochs
@@ -26,6 +27,7 @@ from skort._fitting.seeds import seeded
 from skort._formulas.custom_rule import TracedRule, trace_rule
 from skort._formulas.losses import Loss, trace_loss
 from skort._graph.network import Network
+from skort._runtime.memory import release_freed_memory
 from skort._training.dropout import threshold_of
 from skort._training.network_step import NetworkHyperparameters, NetworkStep
 
@@ -129,11 +131,13 @@ class BaseNeuralEstimator(BaseORTEstimator):
                 data, validation, generator, incremental, classes
             )
             network, state = draft._first_state(task, call)
-            settings = draft._settings(network, task, call)
+            settings, rows = draft._problem(network, task, call)
             solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
-            fit = partial(solve, settings, state, task.for_network(call))
+            fit = partial(solve, settings, state, rows)
             attributes = partial(draft._attributes, call)
             run_fit(self, draft, call, data, fit, attributes, validation)
+        if not incremental and is_large(network):  # a stream would need it again
+            release_freed_memory()
         return self
 
     def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:
@@ -187,6 +191,12 @@ class BaseNeuralEstimator(BaseORTEstimator):
                 getattr(self, "loss_curve_", []), history.loss_curve, call
             ),
         }
+
+    def _problem(
+        self, network: Network, task: Task, call: FitCall
+    ) -> tuple[NetworkSettings, FitCall]:
+        """Return what the solver is given: its settings, and the data in its terms."""
+        return self._settings(network, task, call), task.for_network(call)
 
     def _settings(self, network: Network, task: Task, call: FitCall) -> NetworkSettings:
         step, dropout = self._step(network), getattr(self, "dropout", 0.0)

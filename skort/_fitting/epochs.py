@@ -127,7 +127,7 @@ class _Epochs:
             rate=self._rate, n_steps=n_steps
         )
         trainer.state[1] = _ZERO
-        for _ in trainer.run(order, hyperparameters):
+        for _ in trainer.run(order, hyperparameters, settings.rate_factors):
             pass
 
         self._t += len(self._order)
@@ -157,7 +157,8 @@ class _Epochs:
         settings, samples = self._settings, self._validation
         best, weights = self._history.best_validation_score, self.state().weights
         assert samples is not None and best is not None
-        (network, loss, *_), compute = settings.step, settings.compute
+        network = settings.validation_network or settings.step.network
+        loss, compute = settings.step.loss, settings.compute
         raw = predict(network, weights, samples.X, identity, (), compute, samples.rows)
         losses = row_losses(
             loss, settings.hyperparameters.loss_parameter, samples.y, raw

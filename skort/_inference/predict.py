@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,13 @@ from skort._engines.program import Batches, Executable, Program
 from skort._engines.sizing import CALL_WORK, START_WORK, row_work
 from skort._engines.tables import Tables, cast, stays_sparse
 from skort._formulas.links import Link
+from skort._graph.caches import cached
 from skort._graph.cost import cost_of
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.tensor import ROWS, placeholder, scope
 from skort._runtime.devices import CPU, Device
-from skort._runtime.session import CACHE_SIZE, Session
+from skort._runtime.session import Session
 from skort._runtime.threads import choose_threads
 
 #: The values that a batch makes on each thread. Few enough to stay in its cache.
@@ -45,12 +45,12 @@ def forward_program(
     return program
 
 
-@lru_cache(maxsize=CACHE_SIZE)
+@cached
 def _compiled(engine: str, device: Device, *structure: Any) -> Executable:
     return compile_program(forward_program(*structure), engine, device)
 
 
-@lru_cache(maxsize=CACHE_SIZE)
+@cached
 def _link_session(link: Link, dtype: np.dtype, n_outputs: int) -> Session:
     raw = placeholder("raw", dtype, (ROWS, n_outputs))
     return Session(to_model([raw], {"linked": link(raw)}), plan_memory=False)

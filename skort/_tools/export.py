@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,11 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
 def _as_table(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
+    if isinstance(X, Mapping) or getattr(X, "ndim", 0) > 2:
+        raise ValueError(
+            "skort.to_onnx takes a table X. Export a graph estimator that takes a dict "
+            "or images with its own to_onnx()."
+        )
     if column_names(X) is not None:
         return X
     # numpy would pad a list's texts to one length, and make text of its numbers too.

@@ -11,11 +11,12 @@ import numpy as np
 from skort._engines.program import Batches, Program
 from skort._engines.standard.model import standard_model
 from skort._engines.standard.sparse import entries_of
+from skort._graph.shapes import is_static
 from skort._runtime.devices import CPU, Device
 from skort._runtime.session import Session
 
 #: A loop ends by flushing tiny numbers, so it takes no more steps than this.
-_MAX_STEPS = 256
+MAX_STEPS = 256
 
 
 class StandardExecutable:
@@ -25,8 +26,10 @@ class StandardExecutable:
         model = standard_model(program)
         self._names = [value.name for value in model.graph.input]
         self._device = device
+        is_fixed = all(is_static(x.shape[1:]) for x in program.tables)
+        repeats = is_fixed and program.sparse is None
         self._session = cache(
-            partial(Session, model, device=device, plan_memory=program.sparse is None)
+            partial(Session, model, device=device, plan_memory=repeats)
         )
 
     def run(
@@ -44,7 +47,7 @@ class StandardExecutable:
         if not state:
             parts = [
                 session.run(dict(zip(self._names, [*data, *inputs])))
-                for data in _each_batch(batches)
+                for data in each_batch(batches)
             ]
             return (
                 parts[0]
@@ -57,7 +60,7 @@ class StandardExecutable:
         return list(state)
 
 
-def _each_batch(batches: Batches) -> Iterator[list[Any]]:
+def each_batch(batches: Batches) -> Iterator[list[Any]]:
     tables, order, n_rows, size, streams = batches
     for start in range(0, n_rows, size):
         part, data = slice(start, min(start + size, n_rows)), list[Any]()
@@ -76,7 +79,7 @@ def _each_loop(batches: Batches) -> Iterator[list[Any]]:
     start = 0
     while start < n_rows:
         size = min(size, n_rows - start)
-        part = slice(start, start + size * min((n_rows - start) // size, _MAX_STEPS))
+        part = slice(start, start + size * min((n_rows - start) // size, MAX_STEPS))
         data = [order[part].reshape(-1, size)]
         for table in tables:
             if not hasattr(table, "indptr"):

@@ -24,9 +24,12 @@ from skort._graph.walk import transform
 _STEPS = "steps"
 
 
-def standard_model(program: Program) -> onnx.ModelProto:
-    """Its inputs: the data, the hyperparameters, the program's inputs and its state."""
-    batch = _Loop(program) if program.state else _Batch(program)
+def standard_model(program: Program, one_step: bool = False) -> onnx.ModelProto:
+    """Its inputs: the data, the hyperparameters, the program's inputs and its state.
+
+    With `one_step` it takes one batch even if there is state, and flushes none of that.
+    """
+    batch = _Loop(program) if program.state and not one_step else _Batch(program)
     inputs = list(batch.inputs)
     replace = batch.replace | {program.n_rows: batch.n_rows.astype(np.float64)}
     if program.scalars:
@@ -42,10 +45,11 @@ def standard_model(program: Program) -> onnx.ModelProto:
     if isinstance(batch, _Loop):
         state = loop(batch.iteration, batch.n_steps, list(program.state), results)
         outputs = {
-            f"new/{old.name}": _flushed(x) for old, x in zip(program.state, state)
+            f"new/{old.name}": flushed(x) for old, x in zip(program.state, state)
         }
     else:
-        outputs = dict(zip(program.outputs, results))
+        names = [*(f"new/{old.name}" for old in program.state), *program.outputs]
+        outputs = dict(zip(names, results))
     return to_model([*inputs, *program.inputs, *program.state], outputs, program.name)
 
 
@@ -102,7 +106,7 @@ def _in_place_of(
     return [y for x in xs for y in (new if x is old else [x])]
 
 
-def _flushed(x: Tensor) -> Tensor:
+def flushed(x: Tensor) -> Tensor:
     """Zero the numbers that are about to become denormal, and so slow on many CPUs.
 
     Moments, and the weights of dead units, decay that far in a long fit. The runtime's
