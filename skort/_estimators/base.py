@@ -49,6 +49,7 @@ Validation = tuple[Any, Any, Any]
 NO_VALIDATION: Validation = None, None, None
 #: Copying a longer curve in every `partial_fit` would slow a stream down.
 _LONG_CURVE = 1000
+_ABSENT = object()
 
 
 def is_incremental(estimator: BaseORTEstimator) -> bool:
@@ -164,13 +165,15 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
                 setattr(self, name, value)
 
     def _twin(self, attributes: dict[str, Any]) -> Self:
-        twin = object.__new__(type(self))
+        cls = type(self)
+        twin = object.__new__(_unfinalized(cls) if hasattr(cls, "__del__") else cls)
         twin.__dict__ = attributes
         return twin
 
     def _draft(self, incremental: bool) -> Self:
         """Return a copy to fit, once its parameters are checked."""
-        draft = self._twin(vars(self).copy())
+        origin = vars(self).copy()
+        draft = self._twin({**origin, "_origin": origin})
         draft._check_params(incremental)
         return draft
 
@@ -200,8 +203,15 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         )
 
     def _publish(self, draft: Self, fitted: dict[str, Any]) -> None:
-        """Become the draft, with these attributes."""
-        self.__dict__ = vars(draft) | fitted
+        """Become the draft, with these attributes. What was set meanwhile stays."""
+        published = vars(draft).copy()
+        origin = published.pop("_origin")
+        for name, value in vars(self).copy().items():
+            old = origin.get(name, _ABSENT)
+            if value is not old and published.get(name, _ABSENT) is old:
+                published[name] = value
+        published.update(fitted)
+        self.__dict__ = published
 
     def _check_params(self, incremental: bool) -> None:
         # Validating takes longer than a small partial_fit, so it is not repeated.
@@ -471,6 +481,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+@cache
+def _unfinalized(cls: type) -> Any:
+    """A twin shares what a subclass holds, so its end must not release that."""
+    return type(cls.__name__, (cls,), {"__del__": lambda self: None})
 
 
 @cache

@@ -58,12 +58,8 @@ def _watched_fit(
     attributes: Callable[[State], dict[str, Any]],
 ) -> None:
     def publish(state: State) -> None:
-        # The callbacks' own attributes, and any parameter that one has set, stay.
-        kept = {name: x for name, x in vars(estimator).items() if name in not_fitted}
-        estimator._publish(draft, kept | attributes(state))
+        estimator._publish(draft, attributes(state))
 
-    not_fitted = {"_callback_fit_ctx", "_skl_callbacks_to_teardown"}
-    not_fitted.update(estimator._get_param_names())
     method = "partial_fit" if call.incremental else "fit"
     begin, end = _hook_arguments(estimator, method, *data)
     context = estimator._init_callback_context(

@@ -28,7 +28,7 @@ def checked_init(estimator: Any, families: tuple[type, ...]) -> Any:
             f"{type(estimator).__name__}, from scikit-learn or skort. Got a "
             f"{type(model).__name__}.{hint}"
         )
-    if model is estimator:
+    if getattr(model, "init", None) is estimator.init:  # `estimator` is its draft
         raise ValueError(
             "init must be another model. To go on from an estimator's own weights, use "
             "warm_start=True."

@@ -151,7 +151,7 @@ class BaseNeuralEstimator(BaseORTEstimator):
         self._check_outputs(call.n_outputs, network.n_outputs)
         self.n_outputs_, history = network.n_outputs, None
         if hasattr(self, "loss_curve_"):
-            bests = self.best_loss_, self.best_validation_score_
+            bests = self.best_loss_, getattr(self, "best_validation_score_", None)
             history = History([], [], *bests, self._no_improvement_count)
         t = getattr(self, "t_", 0) if call.resume else 0
         return network, NetworkState(

@@ -46,14 +46,26 @@ def _open() -> None:
     _registering.release()
 
 
-@atexit.register
-def _close_for_good() -> None:
-    _exiting.set()
-    with _registering:
-        locks = list(_locks)
-    for lock in locks:
-        lock.acquire()
+class _Exit:
+    """Closes the gate for good, once every exit handler has run.
+
+    Another handler may wait for a daemon thread. atexit frees this after the last one.
+    """
+
+    has_begun = False
+
+    def begin(self) -> None:
+        self.has_begun = True
+
+    def __del__(self) -> None:
+        if self.has_begun:
+            _exiting.set()
+            with _registering:
+                locks = list(_locks)
+            for lock in locks:
+                lock.acquire()
 
 
+atexit.register(_Exit().begin)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_close, after_in_parent=_open, after_in_child=_open)

@@ -30,7 +30,13 @@ class Profile:
 
     def end(self) -> None:
         for session in self._sessions.values():
-            self.events += json.loads(Path(session.end_profiling()).read_text())
+            try:
+                self.events += json.loads(Path(session.end_profiling()).read_text())
+            except json.JSONDecodeError:  # onnxruntime ignores a failed write
+                raise OSError(
+                    f"The profile could not be written to {self._folder}. Is the disk "
+                    "full?"
+                ) from None
 
 
 _current: ContextVar[Profile | None] = ContextVar("profile", default=None)

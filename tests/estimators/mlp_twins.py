@@ -63,7 +63,10 @@ def assert_same_weights(ours, theirs, atol=1e-6):
 
 def assert_same_model(ours, theirs, X, atol=1e-6):
     assert_same_weights(ours, theirs, atol)
-    assert public_attributes(ours) == public_attributes(theirs) | {"engine_"}
+    added = (
+        {"engine_"} if ours.solver == "lbfgs" else {"engine_", "validation_loss_curve_"}
+    )
+    assert public_attributes(ours) == public_attributes(theirs) | added
     for name in FACTS:
         assert getattr(ours, name) == getattr(theirs, name), name
     for name in HISTORY:

@@ -7,6 +7,7 @@ import gc
 import json
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import tempfile
@@ -253,6 +254,25 @@ def forks_beside_a_busy_thread():
     is_over.set()
     thread.join()
     return statuses
+
+
+@scenario
+def full_disk():
+    """A limit on the size of files fails a write just as a full disk does."""
+    X, y = data(NAMES[0])
+    model, errors = make(NAMES[0]).fit(X, y), []
+    with tempfile.TemporaryDirectory() as folder:
+        skort.save_graphs(model, folder)
+        before = {path: path.read_bytes() for path in Path(folder).iterdir()}
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        for function, *arguments in (skort.save_graphs, folder), (skort.profile, X, y):
+            try:
+                function(model, *arguments)
+            except OSError:
+                errors.append(function.__name__)
+        after = {path: path.read_bytes() for path in Path(folder).iterdir()}
+    return {"errors": errors, "files are intact": bool(before) and after == before}
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from skort._graph.tensor import ROWS, placeholder
 from skort._graph.walk import nodes_of
 from skort._models.dense import Linear, Perceptron
 from skort._runtime import kernels
+from skort._training.trainer import Trainer
 
 
 @pytest.mark.parametrize("name", [x for x in skort.__all__ if x.startswith("ORT")])
@@ -106,6 +107,36 @@ def test_another_thread_sees_only_whole_models(name):
         thread.join()
         sys.setswitchinterval(interval)
     assert_same(weights(model), weights(twin))
+
+
+@every
+def test_what_is_set_while_a_fit_runs_is_kept(name, monkeypatch):
+    model, call = make(name), Trainer._call
+
+    def meddling(*args):
+        model.set_params(alpha=0.5).note = "mine"
+        return call(*args)
+
+    monkeypatch.setattr(Trainer, "_call", meddling)
+    model.fit(*data(name))
+    assert (model.alpha, model.note) == (0.5, "mine")
+    monkeypatch.undo()
+    assert_same(weights(model), weights(make(name).fit(*data(name))))
+
+
+def test_a_subclass_is_finalized_only_at_its_end():
+    ended = []
+
+    class Logged(skort.ORTMLPRegressor):
+        def __del__(self):
+            ended.append(type(self).__name__)
+
+    X, y = data("ORTMLPRegressor")
+    model = Logged(max_iter=1)
+    model.fit(X, y).predict(X)
+    assert ended == []
+    del model
+    assert ended == ["Logged"]
 
 
 @every

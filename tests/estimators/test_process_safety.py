@@ -86,15 +86,31 @@ def test_no_child_hangs_when_another_thread_is_training(result):
     assert result("forks_beside_a_busy_thread") == [0] * 200
 
 
+def test_a_full_disk_is_an_os_error_and_spoils_no_file(result):
+    assert result("full_disk") == {
+        "errors": ["save_graphs", "profile"],
+        "files are intact": True,
+    }
+
+
 EXITING = """
-import threading, numpy as np, skort
+import atexit, threading, numpy as np
+
+@atexit.register  # so it runs after skort's own handler
+def wait_for_a_daemon():
+    has_predicted.clear()
+    has_predicted.wait()
+    has_predicted.clear()
+    has_predicted.wait()
+
+import skort
 X = np.random.default_rng(0).normal(size=(250_000, 8))
 y = np.digitize(X[:, 0], [-1, 1])
 
-def predict_for_ever(model, has_begun):
+def predict_for_ever(model, has_predicted):
     while True:
         model.predict(X[:3000])
-        has_begun.set()
+        has_predicted.set()
 
 def outlive():
     threading.main_thread().join()
@@ -104,9 +120,9 @@ def outlive():
 
 for engine in "fused", "standard":
     model = skort.ORTMLPClassifier(max_iter=1, engine=engine).fit(X[:99], y[:99])
-    arguments = model, threading.Event()
+    arguments = model, (has_predicted := threading.Event())
     threading.Thread(target=predict_for_ever, args=arguments, daemon=True).start()
-    arguments[1].wait()
+    has_predicted.wait()
 threading.Thread(target=outlive).start()
 """
 

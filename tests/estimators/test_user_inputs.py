@@ -203,7 +203,7 @@ BAD_X = {
     ),
     "complex": (lambda X: X + 1j, "Complex data not supported"),
     "flat": (lambda X: X[:, 0], "Expected 2D array"),
-    "deep": (lambda X: X[:, :, None], "dim 3"),
+    "deep": (lambda X: X[:, :, None], r"dim 3|the shape \(45, 4, 1\)"),
     "empty": (lambda X: X[:0], "0 sample"),
 }
 
