@@ -5,7 +5,8 @@ NEWEST_PYTHON ?= python3.14
 CROSS_TARGET ?= aarch64-linux-gnu
 
 TRAINING_BUILD = onnxruntime-training-cpu==1.19.2
-LOWER_BOUNDS = $(shell sed -n 's/^  *\(.*\)>=\([^,]*\).*/\1==\2/p' setup.cfg)
+# scikit-learn 1.8 doesn't know the frames of polars 2.
+LOWER_BOUNDS = "polars<2" $(shell sed -n 's/^  *\(.*\)>=\([^,]*\).*/\1==\2/p' setup.cfg)
 TEST_EXTRAS = .[test,dask]
 DEVELOPMENT = .venv/extra-lint,test,dask
 PIP = -m pip --quiet --disable-pip-version-check
@@ -138,7 +139,7 @@ $(SANITIZED)/kernels.bin: $(CPP) native/build.py
 .venv-training/ready: setup.cfg
 	$(PYTHON) -m venv --clear .venv-training
 	.venv-training/bin/python $(INSTALL) --editable "$(TEST_EXTRAS)" \
-		$(filter scikit-learn==%,$(LOWER_BOUNDS))
+		$(filter scikit-learn==% "polars%,$(LOWER_BOUNDS))
 	.venv-training/bin/python $(PIP) uninstall --yes onnxruntime
 	.venv-training/bin/python $(INSTALL) $(TRAINING_BUILD)
 	touch $@

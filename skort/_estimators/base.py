@@ -10,7 +10,7 @@ from __future__ import annotations
 import copy
 import json
 import operator
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, Self
@@ -71,7 +71,7 @@ def extended(curve: list[float], more: Sequence[float], call: FitCall) -> list[f
     return [*curve, *more]
 
 
-class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
+class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     """A family (MLP, SGD, graph) and `Regressor` or `Classifier` complete it."""
 
     #: The public fitted attribute that holds the weights.
@@ -232,11 +232,14 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         self, X: Any, y: Any, sample_weight: Any, reset: bool = False
     ) -> tuple[Any, np.ndarray, np.ndarray | None]:
         X, y = self._checked_X_y(X, y, reset=reset, multi_output=self._multi_output)
-        return (
-            X,
-            y,
-            None if sample_weight is None else _check_sample_weight(sample_weight, X),
-        )
+        if sample_weight is None:
+            return X, y, None
+        weight = _check_sample_weight(sample_weight, X)
+        if not weight.any():  # scikit-learn checks this from 1.9
+            raise ValueError(
+                "Sample weights must contain at least one non-zero number."
+            )
+        return X, y, weight
 
     def _validation_samples(
         self, task: Task, n_outputs: int, X_val: Any, y_val: Any, sample_weight_val: Any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +16,8 @@ if TYPE_CHECKING:
 
 try:
     from sklearn.callback import CallbackSupportMixin
-except ModuleNotFoundError:
-
-    class CallbackSupportMixin:  # type: ignore[no-redef]
-        """scikit-learn 1.8 has no callbacks."""
-
+except ModuleNotFoundError:  # scikit-learn 1.8 has no callbacks
+    CallbackSupportMixin = ABC
 
 _HOOKS = "on_fit_task_begin", "on_fit_task_end"
 _METADATA = "sample_weight", "X_val", "y_val", "sample_weight_val"

@@ -63,7 +63,7 @@ def absorb_interrupt(call: FitCall) -> None:
 
 
 def check_validation_weight(weight: np.ndarray | None) -> None:
-    if weight is not None and not weight.any():
+    if weight is not None and not weight.sum():
         raise ValueError(
             "The sample weights for validation set are all zero, consider using a "
             "different random state."

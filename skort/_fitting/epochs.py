@@ -257,6 +257,8 @@ def _split(
 ) -> tuple[np.ndarray, Samples | None]:
     """Return the rows to train on, and the validation set."""
     order = np.arange(len(call.data.y), dtype=np.int64)
+    if call.validation is not None:
+        check_validation_weight(call.validation.weight)
     if not settings.early_stopping or call.validation is not None:
         return order, call.validation
     fraction, generator = settings.validation_fraction, call.random_state

@@ -1,6 +1,7 @@
 """Data, and the comparison of skort's MLPs with scikit-learn's."""
 
 import numpy as np
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -12,6 +13,8 @@ HISTORY = (
     *("loss_", "loss_curve_", "best_loss_"),
     *("validation_scores_", "best_validation_score_"),
 )
+# scikit-learn 1.8's MLP fails on text labels with early stopping.
+YES, NO = (9, 4) if sklearn.__version__.startswith("1.8.") else ("yes", "no")
 FACTS = ("n_iter_", "t_", "n_layers_", "n_outputs_", "out_activation_")
 
 
@@ -24,7 +27,7 @@ def make_target(task, X, seed=0):
         "regression": signal[:, 0] + np.sin(2 * signal[:, 1]),
         "multioutput": signal,
         "counts": random.poisson(np.exp(0.5 * signal[:, 0])).astype(float),
-        "binary": np.where(signal[:, 0] > 0.3, "yes", "no"),
+        "binary": np.where(signal[:, 0] > 0.3, YES, NO),
         "multiclass": 10 * signal.argmax(axis=1) - 3,
         "multilabel": (signal > 0).astype(int),
     }[task]

@@ -58,7 +58,7 @@ STREAMS = {
 }
 FITS = STREAMS | {
     "lbfgs": (MLPRegressor(**NET, solver="lbfgs"), Y),
-    "early stopping": (MLPClassifier(**NET, early_stopping=True), BINARY),
+    "early stopping": (MLPClassifier(**NET, early_stopping=True), Y > 0),
     "no hidden layer": (MLPRegressor(hidden_layer_sizes=(), max_iter=2), Y),
     "one class": (MLPClassifier(**NET), np.ones(len(Y), int)),
     "linear, averaged classes": (SGDClassifier(**LINEAR, average=True), CLASSES),
