@@ -34,6 +34,13 @@ def _has_forward_steps(x: Tensor, *bounds: Tensor | None) -> bool:
     return steps is None or (steps.value is not None and bool(np.all(steps.value > 0)))
 
 
+def _is_plain_convolution(
+    x: Tensor, *weights: Any, auto_pad: str = "", group: int = 1, **attrs: Any
+) -> bool:
+    """With groups, its kernel writes out of bounds unless there are two dimensions."""
+    return not text(auto_pad).startswith("SAME") and (group == 1 or x.ndim == 4)
+
+
 #: The operators that the builder is tested on, each with a check of a node's inputs and
 #: attributes. On others it may crash the process, or return a wrong gradient.
 TESTED: dict[str, Callable[..., bool]] = {
@@ -48,7 +55,7 @@ TESTED: dict[str, Callable[..., bool]] = {
         ],
         _any_use,
     ),
-    "Conv": lambda *_, auto_pad="", **attrs: not text(auto_pad).startswith("SAME"),
+    "Conv": _is_plain_convolution,
     "Gelu": lambda x, approximate="none": text(approximate) == "none",
     "Gemm": lambda a, b, c=None, **attrs: c is None or c.ndim > 0,
     "LayerNormalization": lambda x, scale, bias=None, **attrs: bias is not None,

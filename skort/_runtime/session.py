@@ -126,14 +126,16 @@ class Session:
 
 
 def _create(model: bytes, options: Any, providers: list[Any]) -> Any:
+    # That fusion only turns a product into a division, and can crash 1.19.2.
+    settings = {"enable_fallback": 0, "disabled_optimizers": ["DivMulFusion"]}
     try:
-        return ort.InferenceSession(model, options, providers, enable_fallback=0)
+        return ort.InferenceSession(model, options, providers, **settings)
     except Exception as error:
         if "Failed to find kernel for com.microsoft" not in str(error):
             raise
     # Older runtimes fuse float64 nodes into operators that exist only in float32.
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    return ort.InferenceSession(model, options, providers, enable_fallback=0)
+    return ort.InferenceSession(model, options, providers, **settings)
 
 
 def _abandon_inherited_sessions() -> None:
