@@ -251,6 +251,7 @@ class Reader {
                    nullptr,
                    within(-kTemporaries, n_buffers_),
                    next()};
+      require(op.code <= Op::load || op.code > Op::end, "an operation of formulas");
       const bool scales = op.code == Op::load_scaled || op.code == Op::add_scaled;
       require(scales ? is_number(op.factor) : op.factor == kNone, "a factor");
       if (op.operand >= 0) op.mode = mode_of(buffer(op.operand), out);
@@ -276,18 +277,20 @@ class Reader {
     in.splittable = false;
     in.p = Int(plan_.arithmetic.size());
     for (Int n = in.r; n > 0; --n) {
-      Arithmetic op{Op(within(0, Int(Op::end) - 1)), {}, {}};
-      require(op.code <= Op::load || op.code > Op::join, "an operation of maps");
+      const Op code = Op(within(0, Int(Op::end) - 1));
+      Arithmetic op{2 * Int(code), {}, {}};
       for (int i = 0; i < 4; ++i) {
         const Int x = op.operands[i] = within(-Int(words_.size()), n_buffers_);
-        const bool is_narrow = i < 2 && op.code == (i ? Op::widen : Op::narrow);
+        const bool is_narrow = i < 2 && code == (i ? Op::widen : Op::narrow);
         require(x < 0 || is_number(x, is_narrow ? Type::f32 : Type::f64),
                 "an operand is not a number");
         plan_.n_numbers = std::max(plan_.n_numbers, -x);
       }
+      op.handler += n < in.r && op.operands[1] == plan_.arithmetic.back().operands[0];
       plan_.arithmetic.push_back(op);
     }
-    plan_.arithmetic.push_back({Op::end, {}, {in.out, in.out, in.out, in.out}});
+    plan_.arithmetic.push_back(
+        {2 * Int(Op::end), {}, {in.out, in.out, in.out, in.out}});
   }
 
   const std::vector<Int>& words_;

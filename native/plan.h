@@ -72,12 +72,12 @@ enum class Op {
   less, less_equal, greater, greater_equal, equal,
   keep, drop,  // a, but zero where b is zero, or where it is not
   load,
-  // Of maps. An operation with `_reversed` has the accumulator on the right.
-  store, subtract_reversed, divide_reversed, load_scaled, add_scaled,
-  join,  // the bits of either
   // Of formulas.
   multiply_add, multiply_subtract,  // c + a * b, c - a * b
-  select, clip, widen, narrow, end
+  select, clip, narrow, widen, end,
+  // Of maps. An operation with `_reversed` has the accumulator on the right.
+  store, subtract_reversed, divide_reversed, load_scaled, add_scaled,
+  join  // the bits of either
 };
 // clang-format on
 
@@ -94,7 +94,7 @@ struct Operation {
 
 // In a formula, of single float64 numbers: out = op(a, b, c).
 struct Arithmetic {
-  Op code;
+  Int handler;  // Twice the Op, and one more if `a` is the previous operation's result.
   double* addresses[4];
   Int operands[4];
 };

@@ -1,5 +1,5 @@
 // The instruction `formula`: arithmetic on single numbers. It is most of a step of one
-// row, so each operation jumps straight to the next.
+// row, so each operation jumps straight to the next, and hands on its result in `a`.
 #pragma once
 
 #include "vector.h"
@@ -7,57 +7,41 @@
 namespace skort {
 namespace {
 
+// In the order of Op.
+// clang-format off
+#define SKORT_ARITHMETIC(X)                                                            \
+  X(abs, __builtin_fabs(a)) X(sqrt, __builtin_sqrt(a)) X(exp, __builtin_exp(a))        \
+  X(log, __builtin_log(a)) X(tanh, __builtin_tanh(a)) X(erf, __builtin_erf(a))         \
+  X(sin, __builtin_sin(a)) X(floor, __builtin_floor(a)) X(relu, 0 > a ? 0.0 : a)       \
+  X(add, a + B) X(subtract, a - B) X(multiply, a * B) X(divide, a / B)                 \
+  X(maximum, kLarger(a, B)) X(minimum, kSmaller(a, B)) X(power, __builtin_pow(a, B))   \
+  X(less, double(a < B)) X(less_equal, double(a <= B)) X(greater, double(a > B))       \
+  X(greater_equal, double(a >= B)) X(equal, double(a == B))                            \
+  X(keep, B == 0 ? 0.0 : a) X(drop, B == 0 ? a : 0.0) X(load, a)                       \
+  X(multiply_add, a * B + C) X(multiply_subtract, C - a * B)                           \
+  X(select, *op->addresses[2 + (a == 0)]) X(clip, kSmaller(kLarger(a, B), C))          \
+  X(narrow, float(a))
+
 void formula(const Instruction& in, Call& call, Range) {
-  // In the order of Op. Those that only maps have are refused when a plan is read.
-  // clang-format off
-  static const void* const kHandlers[] = {
-      &&abs, &&sqrt, &&exp, &&log, &&tanh, &&erf, &&sin, &&floor, &&relu,
-      &&add, &&subtract, &&multiply, &&divide, &&maximum, &&minimum, &&power,
-      &&less, &&less_equal, &&greater, &&greater_equal, &&equal, &&keep, &&drop, &&load,
-      &&end, &&end, &&end, &&end, &&end, &&end,
-      &&multiply_add, &&multiply_subtract, &&select, &&clip, &&widen, &&narrow, &&end};
-  static_assert(sizeof kHandlers / sizeof *kHandlers == int(Op::end) + 1);
+#define LABELS(name, result) &&name, &&name##_chained,
+  static const void* const kHandlers[] = {SKORT_ARITHMETIC(LABELS) &&widen, &&widen, &&end};
+  static_assert(sizeof kHandlers / sizeof *kHandlers == 2 * int(Op::end) + 1);
   const Arithmetic* op = call.arithmetic + in.p;
-#define A (*op->addresses[1])
+  const void* next;
+  double a = 0;
 #define B (*op->addresses[2])
 #define C (*op->addresses[3])
-#define GIVES(result) store(op->addresses[0], result); goto* kHandlers[int((++op)->code)]
-  goto* kHandlers[int(op->code)];
-  abs: GIVES(__builtin_fabs(A));
-  sqrt: GIVES(__builtin_sqrt(A));
-  exp: GIVES(__builtin_exp(A));
-  log: GIVES(__builtin_log(A));
-  tanh: GIVES(__builtin_tanh(A));
-  erf: GIVES(__builtin_erf(A));
-  sin: GIVES(__builtin_sin(A));
-  floor: GIVES(__builtin_floor(A));
-  relu: GIVES(0 > A ? 0.0 : A);
-  add: GIVES(A + B);
-  subtract: GIVES(A - B);
-  multiply: GIVES(A * B);
-  divide: GIVES(A / B);
-  maximum: GIVES(kLarger(A, B));
-  minimum: GIVES(kSmaller(A, B));
-  power: GIVES(__builtin_pow(A, B));
-  less: GIVES(double(A < B));
-  less_equal: GIVES(double(A <= B));
-  greater: GIVES(double(A > B));
-  greater_equal: GIVES(double(A >= B));
-  equal: GIVES(double(A == B));
-  keep: GIVES(B == 0 ? 0.0 : A);
-  drop: GIVES(B == 0 ? A : 0.0);
-  load: GIVES(A);
-  multiply_add: GIVES(A * B + C);
-  multiply_subtract: GIVES(C - A * B);
-  select: GIVES(*op->addresses[2 + (A == 0)]);
-  clip: GIVES(kSmaller(kLarger(A, B), C));
-  widen: GIVES(double(*reinterpret_cast<const float*>(&A)));
-  narrow: GIVES(float(A));
+// The `asm` keeps the compiler from merging the jumps, which are predicted one by one.
+#define GIVES(result) { const auto x = result; store(op->addresses[0], x); a = x; } \
+  next = kHandlers[(++op)->handler]; asm volatile("" : "+r"(next) : "i"(__COUNTER__)); \
+  goto* next;
+#define HANDLERS(name, result) name: a = *op->addresses[1]; name##_chained: GIVES(result)
+  goto* kHandlers[op->handler];
+  SKORT_ARITHMETIC(HANDLERS)
+  widen: GIVES(double(*reinterpret_cast<const float*>(op->addresses[1])))
   end: return;
-#undef A
 #undef B
 #undef C
-#undef GIVES
   // clang-format on
 }
 

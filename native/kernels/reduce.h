@@ -25,19 +25,22 @@ struct Reducer {
     return kWeighted ? load(a) * load(b) : load(a);
   }
 
-  SKORT_INLINE static T of_run(const T* a, const T* b, Int n) {
-    V even = splat(kNeutral), odd = even;
-    for (; n >= 2 * kLanes<T>; n -= 2 * kLanes<T>) {
-      even = kCombine(even, term(a, b));
-      odd = kCombine(odd, term(a + kLanes<T>, b + kLanes<T>));
-      a += 2 * kLanes<T>;
-      b += 2 * kLanes<T>;
+  SKORT_INLINE static T of_run(const T* a, const T* b, Int n, Int n_vectors) {
+    const Int last = (n_vectors - 1) * kLanes<T>;
+    V even = first_lanes(term(a + last, b + last), n - last, kNeutral);
+    if (last == 0) return fold<T>(even, kCombine);
+    V odd = term(a, b);
+    Int at = kLanes<T>;
+    for (; at + kLanes<T> < last; at += 2 * kLanes<T>) {
+      even = kCombine(even, term(a + at, b + at));
+      odd = kCombine(odd, term(a + at + kLanes<T>, b + at + kLanes<T>));
     }
-    if (n > 0) even = kCombine(even, first_lanes(term(a, b), n, kNeutral));
-    if ((n -= kLanes<T>) > 0) {
-      odd = kCombine(odd, first_lanes(term(a + kLanes<T>, b + kLanes<T>), n, kNeutral));
-    }
+    if (at < last) even = kCombine(even, term(a + at, b + at));
     return fold<T>(kCombine(even, odd), kCombine);
+  }
+
+  SKORT_INLINE static T of_run(const T* a, const T* b, Int n) {
+    return n ? of_run(a, b, n, vectors_in<T>(n)) : kNeutral;
   }
 
   // A single result may be float64 in any case, as formulas take it.
@@ -54,9 +57,12 @@ struct Reducer {
       return put_single(call.buffers[in.out], of_run(a.data, b.data, a.columns));
     }
     const Int b_step = b.rows == 1 ? 0 : b.stride;
-    for (Int i = rows.begin; i < rows.end; ++i) {
-      out.data[i] = of_run(a[i], b.data + i * b_step, a.columns);
-    }
+    with_constant<kShortRow + 1>(vectors_in<T>(a.columns), [&](auto n) SKORT_INLINE {
+      const Int n_vectors = n <= kShortRow ? n : vectors_in<T>(a.columns);
+      for (Int i = rows.begin; i < rows.end; ++i) {
+        out.data[i] = of_run(a[i], b.data + i * b_step, a.columns, n_vectors);
+      }
+    });
   }
 
   static void down(const Instruction& in, Call& call, Range) {

@@ -9,11 +9,14 @@ namespace {
 // Shuffled rows come from memory, so each is asked for this many rows ahead.
 constexpr Int kRowsAhead = 12;
 
-inline void prefetch(const void* start, Int bytes) {
-  const std::uintptr_t first = std::uintptr_t(start), end = first + least(bytes, 2048);
-  for (std::uintptr_t at = first & -kLine; at < end; at += kLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
-  }
+// The number of requests depends on `bytes` alone, so that their loop is predicted.
+SKORT_INLINE inline void prefetch(const void* start, Int bytes) {
+  const auto ask = [&](Int offset) SKORT_INLINE {
+    __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(start) + offset), 0,
+                       2);
+  };
+  for (Int offset = 0; offset < least(bytes, 2048); offset += kLine) ask(offset);
+  ask(bytes - 1);
 }
 
 template <class To, class From>
@@ -61,19 +64,23 @@ void read(const Instruction& in, Call& call, Range rows) {
             last = call.n_positions - 1;
   // Whole vectors may be read from a row that starts up to here.
   const Int safe = call.inputs[in.p].size - out.stride;
-  for (Int i = rows.begin; i < rows.end; ++i) {
-    const Int at = first + i, start = (order ? order[at] : at) * n;
-    if (order)
-      prefetch(table + order[least(at + kRowsAhead, last)] * n, n * sizeof(From));
-    if (std::is_same_v<T, From> && start <= safe) {
-      for (Int j = 0; j < n; j += kLanes<T>) {
-        store(out[i] + j, load<From, Vector<T>>(table + start + j));
-        asm("");  // or the compiler calls memcpy, which is slower on short rows
+  with_constant<kShortRow + 1>(vectors_in<T>(n), [&](auto vectors) SKORT_INLINE {
+    const Int width = (vectors <= kShortRow ? vectors : vectors_in<T>(n)) * kLanes<T>;
+    for (Int i = rows.begin; i < rows.end; ++i) {
+      const Int at = first + i, start = (order ? order[at] : at) * n;
+      if (order) {
+        prefetch(table + order[least(at + kRowsAhead, last)] * n, width * sizeof(From));
       }
-    } else {
-      convert(out[i], table + start, n);
+      if (std::is_same_v<T, From> && start <= safe) {
+        for (Int j = 0; j < width; j += kLanes<T>) {
+          store(out[i] + j, load<From, Vector<T>>(table + start + j));
+          asm("");  // or the compiler calls memcpy, which is slower on short rows
+        }
+      } else {
+        convert(out[i], table + start, n);
+      }
     }
-  }
+  });
 }
 
 template <class T, class To>

@@ -142,6 +142,9 @@ SKORT_INLINE inline void with_constant(Int n, Function function) {
   function(std::integral_constant<int, kMost>{});
 }
 
+// A loop over a row of up to this many vectors is written out for that number.
+constexpr int kShortRow = 4;
+
 // The size of the first of the fewest equal blocks, of up to `most`, that cover `n`.
 inline Int even_block(Int n, Int most) {
   return n <= most ? n : n >= 2 * most ? most : (n + 1) / 2;

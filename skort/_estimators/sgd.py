@@ -177,7 +177,7 @@ class BaseSGD(BaseORTEstimator):
         averaging = None
         if self.average:
             averaging = {
-                "coef": self._public_coef(state.latest.coef).copy(),
+                "coef": self._public_coef(state.latest.coef),
                 "intercept": state.latest.intercept.copy(),
                 "average_coef": coef.copy(),
                 "average_intercept": intercept.copy(),

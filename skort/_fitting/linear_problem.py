@@ -146,10 +146,9 @@ class Problem:
         self.trainer.state[1 : 1 + n_totals] = [_ZERO] * n_totals
         self.mean_loss, objective = totals[0], sum(totals)
         if not settings.step.one_row:  # once an epoch is often enough for batches
-            coef = self.latest().coef
-            objective += 0.5 * self._h.l2 * _squares(coef) + self._h.l1 * _absolutes(
-                coef
-            )
+            coef = self.latest().coef.astype(np.float64, copy=False)
+            objective += 0.5 * self._h.l2 * _squares(coef)
+            objective += self._h.l1 * _absolutes(coef)
         self.objectives.append(objective)
         if not math.isfinite(objective):
             self.check_finite(self.latest(), self.mean_loss)
@@ -218,8 +217,8 @@ class Problem:
 
 
 def _squares(coef: np.ndarray) -> float:
-    return float(np.einsum("ij,ij->", coef, coef, dtype=np.float64))
+    return float(np.einsum("ij,ij->", coef, coef))
 
 
 def _absolutes(coef: np.ndarray) -> float:
-    return float(np.abs(coef).sum(dtype=np.float64))
+    return float(np.einsum("ij->", np.abs(coef)))

@@ -20,41 +20,16 @@ from skort._graph.tensor import ROWS, Tensor, constant, placeholder
 # These are in the order of the enumerations in native/plan.h.
 _WHOLE, _INDEXED, _SEQUENTIAL, _SPARSE, _INDICES = range(5)
 _INSTRUCTIONS = (
-    *(
-        "fill",
-        "count",
-        "read",
-        "write",
-        "map",
-        "formula",
-        "product",
-        "transpose",
-        "across",
-        "down",
-    ),
-    *("copy", "sparse_product", "sparse_add", "sparse_values", "gather", "scatter"),
+    *("fill", "count", "read", "write", "map", "formula", "product", "transpose"),
+    *("across", "down", "copy", "sparse_product", "sparse_add", "sparse_values"),
+    *("gather", "scatter"),
 )
 _OPERATIONS = (
     *(*UNARY, "add", "subtract", "multiply", "divide", "maximum", "minimum", "power"),
-    *(
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "equal",
-        "keep",
-        "drop",
-        "load",
-    ),
-    *(
-        "store",
-        "subtract_reversed",
-        "divide_reversed",
-        "load_scaled",
-        "add_scaled",
-        "join",
-    ),
-    *("multiply_add", "multiply_subtract", "select", "clip", "widen", "narrow"),
+    *("less", "less_equal", "greater", "greater_equal", "equal", "keep", "drop"),
+    *("load", "multiply_add", "multiply_subtract", "select", "clip", "narrow", "widen"),
+    *("end", "store", "subtract_reversed", "divide_reversed", "load_scaled"),
+    *("add_scaled", "join"),
 )
 _SYMBOLS: dict[Any, Any] = {ROWS: -1, ENTRIES: -2}
 _NONE = -1

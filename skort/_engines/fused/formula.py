@@ -15,6 +15,8 @@ _PAIRS = {
     ("subtract", "multiply"): "multiply_subtract",
     ("minimum", "maximum"): "clip",
 }
+#: Of these the first two operands commute. The last result is at hand as the first.
+_COMMUTING = ("add", "multiply", "multiply_add", "multiply_subtract")
 
 
 def arithmetic_of(kernel: Kernel, slots: Mapping[Value, int]) -> list[Operation]:
@@ -42,6 +44,8 @@ def arithmetic_of(kernel: Kernel, slots: Mapping[Value, int]) -> list[Operation]
                 operations.append(("narrow", x, i))
                 continue
             op = "narrow" if is_narrow else "load" if is_wide else "widen"
+        if i and op in _COMMUTING and operands[1] is steps[i - 1][0]:
+            operands = operands[1], operands[0], *operands[2:]
         operations.append((op, places[x], *(places[y] for y in operands)))
     return operations + deferred
 
