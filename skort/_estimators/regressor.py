@@ -114,12 +114,13 @@ class Regressor(RegressorMixin, _Estimator):
         given: Any = getattr(self, "quantile", None)
         if self.loss != "quantile" or not np.iterable(given):
             return ()
-        if not (len(given) and all(isinstance(x, Real) and 0 < x < 1 for x in given)):
+        levels = [float(x) if isinstance(x, Real) else np.nan for x in given]
+        if not (levels and all(0 < x < 1 for x in levels)):
             raise ValueError(
                 "quantile must be a number or a list of numbers, each above 0 and "
                 f"below 1. Got {given!r}."
             )
-        return tuple(map(float, given))
+        return tuple(levels)
 
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
         task, names = self._task, ("target_scale", "target_mean")

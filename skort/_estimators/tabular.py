@@ -35,7 +35,7 @@ from skort._formulas import links
 from skort._formulas.losses import Loss, trace_loss
 from skort._graph.network import Network
 from skort._graph.tensor import Tensor, constant, op
-from skort._models.tabular.columns import TEXT, RawTable, read_table
+from skort._models.tabular.columns import TEXT, RawTable, is_missing, read_table
 from skort._models.tabular.encoder import Encoder
 from skort._models.tabular.features import (
     N_PARTS,
@@ -75,6 +75,8 @@ class BaseTabular(BaseORTEstimator):
     weights_: list[dict[str, np.ndarray]]
     _encoding: Encoding
     _raw_range: Sequence[np.ndarray]
+    _time_zones: dict[int, str]
+    _mixed_columns: list[int]
 
     def fit(
         self,
@@ -143,11 +145,16 @@ class BaseTabular(BaseORTEstimator):
         hidden_sizes(self.hidden_layer_sizes)
 
     def _checked_X(self, X: Any, reset: bool = False) -> RawTable:
-        table = read_table(X, self._time_zones)
+        if reset:
+            self._time_zones, self._mixed_columns = {}, []
+        table = read_table(X, self._time_zones, self._mixed_columns)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
-            zones = enumerate(column.time_zone for column in table.columns)
-            self._time_zones = {k: zone for k, zone in zones if zone}
+            for k, column in enumerate(table.columns):
+                if column.time_zone:
+                    self._time_zones[k] = column.time_zone
+                if column.is_mixed:
+                    self._mixed_columns.append(k)
         return table
 
     def _checked_rows(
@@ -160,8 +167,8 @@ class BaseTabular(BaseORTEstimator):
             )
         if is_regressor(self):
             refuse_times(y, "y")
-        if reset:
-            self._time_zones: dict[int, str] = {}
+        else:
+            _refuse_missing_labels(y)
         table, y = self._checked_X(X, reset), _check_y(y, True, estimator=self)
         y = y.toarray() if sparse.issparse(y) else y
         if y.ndim == 2 and y.shape[1] == 1:
@@ -223,14 +230,11 @@ class BaseTabular(BaseORTEstimator):
         self._raw_range = _raw_range(task, call)
         intercept, member = _intercept(task, call.data, call.n_outputs), step.network
         assert isinstance(member, Member)
-        members = []
-        for seed in call.random_state.randint(
-            2**31 - 1, size=self.n_estimators
-        ).tolist():
+        members: list[MemberState] = []
+        seeds = call.random_state.randint(2**31 - 1, size=self.n_estimators)
+        for number, seed in enumerate(seeds.tolist()):
             weights = member.draw(seed, intercept)
-            members.append(
-                MemberState(len(members), seed, step.start(weights), weights)
-            )
+            members.append(MemberState(number, seed, step.start(weights), weights))
         return members
 
     def _step(self, network: Network) -> MemberStep:
@@ -312,6 +316,12 @@ class BaseTabular(BaseORTEstimator):
 @lru_cache(maxsize=64)
 def _ensemble(units: tuple[int, ...], n_members: int, out_activation: str) -> Ensemble:
     return Ensemble(Member(units), n_members, out_activation)
+
+
+def _refuse_missing_labels(y: Any) -> None:
+    labels = np.asarray(y)
+    if labels.ndim and labels.dtype == object and any(map(is_missing, labels.flat)):
+        raise ValueError("Input y contains NaN or None. Drop the rows with no label.")
 
 
 def _attributes(step: MemberStep, members: Members) -> dict[str, Any]:

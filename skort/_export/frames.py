@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from skort._models.tabular.columns import read_series
+from skort._models.tabular.columns import Column, is_missing, is_time, read_column
 
 
 def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
@@ -31,8 +32,16 @@ def column_names(X: Any) -> list[Any] | None:
     return frame.columns if isinstance(frame, nw.DataFrame) else None
 
 
-def is_time(series: nw.Series[Any]) -> bool:
-    return series.dtype in (nw.Date, nw.Datetime, nw.Duration)
+def read_times(entries: Any) -> Column | None:
+    """Return a vector or a narwhals series of dates or durations, and else None."""
+    if isinstance(entries.dtype, nw.Date | nw.Datetime | nw.Duration | nw.Time):
+        return read_column("", entries)
+    values = as_vector(entries)
+    if values.dtype.kind in "OmM":
+        first = next((x for x in values if not is_missing(x)), None)
+        if is_time(first) and not (column := read_column("", values)).texts:
+            return column
+    return None
 
 
 def read_columns(X: Any) -> Sequence[np.ndarray]:
@@ -41,13 +50,23 @@ def read_columns(X: Any) -> Sequence[np.ndarray]:
     Dates and durations become seconds.
     """
     frame = nw.from_native(X, eager_only=True, pass_through=True)
+    columns: Any
     if isinstance(frame, nw.DataFrame):
-        return [
-            read_series(x).values if is_time(x) else np.asarray(x.to_native())
-            for x in frame.iter_columns()
-        ]
+        columns = frame.iter_columns()
+    elif (columns := _matrix(X).T).dtype.kind in "biuf":
+        return columns
+    return [t.values if (t := read_times(x)) else as_vector(x) for x in columns]
+
+
+def as_vector(entries: Any) -> np.ndarray:
+    return (
+        entries if isinstance(entries, np.ndarray) else np.asarray(entries.to_native())
+    )
+
+
+def _matrix(X: Any) -> np.ndarray:
     values = dense(X)
-    return values.reshape(len(values), -1).T  # type: ignore[return-value]
+    return values.reshape(len(values), -1)
 
 
 def with_entries(
@@ -59,7 +78,7 @@ def with_entries(
         frame = with_entries(wrapped.to_frame().to_native(), rows, columns, values)
         return nw.from_native(frame, eager_only=True)[:, 0].to_native()
     if not isinstance(wrapped, nw.DataFrame):
-        matrix = _changed(np.transpose(read_columns(X)), (rows, columns), values)
+        matrix = _changed(_matrix(X), (rows, columns), values)
         return type(X)(matrix) if sparse.issparse(X) else matrix.reshape(X.shape)
     old = read_columns(X)
     new = {
@@ -74,12 +93,17 @@ def with_entries(
     series = [
         nw.new_series(
             wrapped.columns[k],
-            vector.tolist() if vector.dtype == object else vector,
+            _listed(vector) if vector.dtype == object else vector,
             backend=wrapped.implementation,
         )
         for k, vector in new.items()
     ]
     return wrapped.with_columns(series).to_native()
+
+
+def _listed(vector: np.ndarray) -> list[Any]:
+    """Return the entries for a polars series, which can't mix decimals and floats."""
+    return [float(x) if isinstance(x, Decimal) else x for x in vector]
 
 
 def _changed(array: np.ndarray, index: Any, values: np.ndarray) -> np.ndarray:

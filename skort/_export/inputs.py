@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from skort._export.frames import is_time
+from skort._export.frames import as_vector, read_times
 from skort._export.table import Column, columns_of, float_type, is_missing
 from skort._graph.tensor import ROWS, Tensor, placeholder
 
@@ -35,6 +35,7 @@ class Input:
             "dtype": "str" if first.is_text else self.tensor.dtype.name,
             "missing": first.marker if first.is_text else None,
             **({"unit": "seconds"} if first.is_time else {}),
+            **({"time_zone": first.time_zone} if first.time_zone else {}),
         }
 
 
@@ -71,23 +72,18 @@ def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
             missing_is_none = None if native.dtype == object else False
         elif series.dtype.is_numeric():
             missing_is_none = False
-        values = np.asarray(native)
         key = series.name if named else int(series.name) if numbered else position
-        inputs.append(
-            _column_input(name, key, values, missing_is_none, is_time(series))
-        )
+        inputs.append(_column_input(name, key, series, missing_is_none))
     return inputs
 
 
 def _column_input(
-    name: str,
-    key: str | int,
-    values: np.ndarray,
-    missing_is_none: bool | None,
-    holds_time: bool = False,
+    name: str, key: str | int, given: Any, missing_is_none: bool | None
 ) -> Input:
+    """Return the input for a vector or a narwhals series."""
+    values, times = as_vector(given), read_times(given)
     is_text, readable, marker = False, values.dtype.kind in "biuf", "nan"
-    if not readable and values.dtype.kind in "OUT":
+    if not (readable or times) and values.dtype.kind in "OUT":
         entries = values.tolist()
         present = [value for value in entries if not is_missing(value)]
         if missing := [value for value in entries if is_missing(value)]:
@@ -103,10 +99,13 @@ def _column_input(
     )
     fault = ""
     if not readable:
-        kinds = " and ".join(sorted({type(value).__name__ for value in values}))
+        types = {type(value).__name__ for value in values if not is_missing(value)}
+        kinds = " and ".join(sorted(types)) or values.dtype
         fault = (
             f"column {key!r} of X holds {kinds} values, and an ONNX input takes either "
             "numbers or text. Convert it to one of them."
         )
-    column = Column(tensor, 0, marker, missing_is_none, name, fault, holds_time)
+    column = Column(tensor, 0, marker, missing_is_none, name, fault)
+    if times:
+        column = replace(column, is_time=True, time_zone=times.time_zone)
     return Input(tensor, [column], [key])

@@ -37,6 +37,8 @@ class Column:
     fault: str = ""
     #: Whether it holds dates or durations, as seconds, for a tabular model.
     is_time: bool = False
+    #: The zone by whose clock its dates are fed.
+    time_zone: str | None = None
 
     @property
     def is_text(self) -> bool:
@@ -75,8 +77,8 @@ class Table:
 
 
 def is_missing(value: Any) -> bool:
-    """Tell None, NaN and pandas.NA from values."""
-    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
+    """Tell None, NaN, NaT and pandas.NA from values."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "NaT", "<NA>")
 
 
 def _held(values: np.ndarray, column: Column) -> np.ndarray:

@@ -46,6 +46,7 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
         metadata entry ``inputs`` is a JSON list that gives each input's ``name``, its
         ``columns`` in `X`, its ``dtype`` and the string to feed for ``missing`` text.
         A tabular estimator's dates are fed as seconds since 1970, and have a ``unit``.
+        They go by the clock of their ``time_zone``, if they have one.
 
         A regressor's output is ``variable``, of shape (n, n_targets). A classifier's
         are ``label`` and, if it has them, ``probabilities`` or else ``scores``.

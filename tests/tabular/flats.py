@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from skort import ORTTabularClassifier, ORTTabularRegressor
 
@@ -42,6 +43,30 @@ def flats(n=400, seed=0):
     for name in ("area", "district", "listed"):
         X[name] = X[name].mask(random.random(n) < 0.02)
     return X, y.to_numpy()
+
+
+def times():
+    """Return tables of times in other types, each with the frame that it stands for."""
+    when = flats()[0]["listed"]
+    day, month = when.dt.floor("D"), when.dt.to_period("M")
+    since_midnight = when - day
+    forms = {
+        "dates": (when.dt.date, day),
+        "timestamps": (when.astype(object), when),
+        "categorical": (day.astype("category"), day),
+        "periods": (month, month.dt.start_time),
+        "durations": (since_midnight.astype(object), since_midnight),
+        "times of day": (when.dt.time, since_midnight),
+    }
+    return {
+        **{name: [x.to_frame() for x in pair] for name, pair in forms.items()},
+        "array": [when.to_frame().to_numpy(), when.to_frame()],
+        "objects": [when.to_frame().to_numpy(object), when.to_frame()],
+        "polars times": [
+            pl.from_pandas(when.to_frame()).select(pl.all().dt.time()),
+            since_midnight.to_frame(),
+        ],
+    }
 
 
 @cache

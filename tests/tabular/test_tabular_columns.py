@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from flats import fitted, flats, regressor
+from flats import classifier, fitted, flats, regressor, times
 from numpy.testing import assert_allclose, assert_array_equal
 
 X, Y = flats()
+TIMES = times()
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
@@ -66,11 +67,34 @@ def test_any_form_gives_the_same_model(form):
     assert_array_equal(model.predict(other), fitted().predict(X))
 
 
-def test_a_time_is_read_in_the_zone_of_fit():
-    tokyo = FORMS["time zone"](X)
-    model = regressor().fit(tokyo, Y)
-    utc = tokyo.assign(listed=tokyo["listed"].dt.tz_convert("UTC"))
-    assert_array_equal(model.predict(utc), model.predict(tokyo))
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "-05:30", "UTC"])
+@pytest.mark.parametrize("in_fit", [pd.DataFrame, as_objects])
+def test_a_time_is_read_in_the_zone_of_fit(zone, in_fit):
+    here = X.assign(listed=X["listed"].dt.tz_localize(zone))
+    there = here.assign(listed=here["listed"].dt.tz_convert("Europe/Paris"))
+    model = regressor().fit(in_fit(here), Y)
+    for frame in (there, as_objects(there)):
+        assert_array_equal(model.predict(frame), fitted().predict(X))
+
+
+@pytest.mark.parametrize("form", TIMES)
+def test_times_in_any_form(form):
+    given, plain = TIMES[form]
+    model = regressor(categorical_features=None, max_iter=1)
+    expected = model.fit(plain, Y).predict(plain)
+    assert_array_equal(model.fit(given, Y).predict(given), expected)
+
+
+def test_a_row_of_a_mixed_column_is_read_as_among_the_others():
+    frame = pd.DataFrame({"rooms": [1, 2, "5+", None] * 25})
+    model = regressor().fit(frame, [1, 2, 5, 0] * 25)
+    assert_allclose(model.predict(frame[:2]), model.predict(frame)[:2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_missing_label_is_named(dtype):
+    with pytest.raises(ValueError, match="y contains NaN or None"):
+        classifier().fit(X, X["district"].astype(dtype))
 
 
 @pytest.mark.parametrize("part", ["hour", "dayofweek", "month", "year"])

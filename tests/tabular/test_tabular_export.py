@@ -7,13 +7,14 @@ import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
-from flats import classifier, fitted, flats, regressor
+from flats import classifier, fitted, flats, regressor, times
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import TransformedTargetRegressor
 
 import skort
 
 X, Y = flats()
+TIMES = times()
 NEW = flats(60, seed=1)[0].astype({"zone": float, "rooms": float})
 NEW.loc[:9, ["district", "street", "zone"]] = "nowhere", "Straße", 2**30 + 3
 NEW.loc[10:19, ["area", "rooms", "zone", "district", "street", "listed"]] = None
@@ -21,10 +22,13 @@ NEW.loc[20:21, "area"] = 1e300, -np.inf
 NEW.loc[22, "listed"] = pd.Timestamp("1950-05-05 05:05")
 
 
+def described(exported):
+    return json.loads({x.key: x.value for x in exported.metadata_props}["inputs"])
+
+
 def served(exported, frame):
-    described = {x.key: x.value for x in exported.metadata_props}["inputs"]
     feeds = {}
-    for entry in json.loads(described):
+    for entry in described(exported):
         column = frame[entry["columns"]]
         if entry["dtype"] == "str":
             column = column.fillna(entry["missing"])
@@ -72,8 +76,32 @@ def test_a_date_with_a_time_zone_is_fed_by_its_own_clock(library):
     zoned = X.astype({"zone": int})
     zoned = library(zoned.assign(listed=X["listed"].dt.tz_localize("Asia/Tokyo")))
     model = regressor(categorical_features=["zone"]).fit(zoned, Y)
-    (found,) = served(skort.to_onnx(model, zoned), NEW)
-    assert_allclose(found[:, 0], fitted().predict(NEW), rtol=1e-5)
+    exported = skort.to_onnx(model, zoned)
+    assert_allclose(served(exported, NEW)[0][:, 0], fitted().predict(NEW), rtol=1e-5)
+    assert described(exported)[-1]["time_zone"] == "Asia/Tokyo"
+    elsewhere = library(X.assign(listed=X["listed"].dt.tz_localize("UTC")))
+    with pytest.raises(ValueError, match=r"'listed' .* UTC.* Convert it to Asia/Tokyo"):
+        skort.to_onnx(model, elsewhere)
+
+
+@pytest.mark.parametrize("form", TIMES)
+def test_times_in_any_form_are_fed_as_seconds(form):
+    given, plain = TIMES[form]
+    model = regressor(categorical_features=None, max_iter=1).fit(given, Y)
+    exported = skort.to_onnx(model, given)
+    (entry,), values = described(exported), plain.to_numpy()
+    assert entry["unit"] == "seconds"
+    seconds = (values - np.zeros_like(values)) / np.timedelta64(1, "s")
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    (found,) = session.run(None, {entry["name"]: seconds})
+    assert_allclose(found[:, 0], model.predict(given), rtol=1e-5)
+
+
+def test_polars_decimals_are_fed_as_floats():
+    frame = pl.from_pandas(X[["area"]]).cast(pl.Decimal(5, 1))
+    model = regressor().fit(frame, Y)
+    (found,) = served(skort.to_onnx(model, frame[:2]), X)
+    assert_allclose(found[:, 0], model.predict(frame), rtol=1e-5)
 
 
 def test_numbers_feed_one_matrix():

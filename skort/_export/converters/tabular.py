@@ -24,6 +24,13 @@ def ensemble(step: Step, model: BaseTabular, table: Table) -> Outputs:
                     f"its column {columns[k].name or k!r} held {holds[k]} in fit. Pass "
                     "an X with the training data's types, and a value in each column."
                 )
+            zone, fitted_zone = columns[k].time_zone, model._time_zones.get(k)
+            if zone and fitted_zone and zone != fitted_zone:
+                raise UnsupportedStep(
+                    f"its column {columns[k].name or k!r} is in the time zone {zone}, "
+                    f"and was in {fitted_zone} in fit. Convert it to {fitted_zone}, by "
+                    "whose clock the export is fed."
+                )
         dtype = object if holds[positions[0]] == TEXT else np.float64
         return join([columns[k] for k in positions], dtype)
 

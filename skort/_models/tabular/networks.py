@@ -49,7 +49,7 @@ class Member(Network):
         """Return weights to start from, which predict about `intercept`."""
         generator, gains = np.random.default_rng(seed), np.ones(len(self.units) - 1)
         gains[0], gains[-1] = _FIRST_GAIN, _LAST_GAIN
-        weights = [np.ones((self.n_features, 1))]
+        weights: list[np.ndarray] = [np.ones((self.n_features, 1))]
         for gain, shape in zip(gains, pairwise(self.units)):
             weights.append(generator.normal(0, gain / shape[0] ** 0.5, shape))
             weights.append(np.zeros(shape[1]))
