@@ -167,10 +167,11 @@ class BaseTabular(BaseORTEstimator):
             )
         if is_regressor(self):
             refuse_times(y, "y")
-        else:
-            _refuse_missing_labels(y)
+        _refuse_missing_targets(y)
         table, y = self._checked_X(X, reset), _check_y(y, True, estimator=self)
         y = y.toarray() if sparse.issparse(y) else y
+        if is_regressor(self) and y.dtype.kind in "OSU":
+            y = _as_numbers(y)
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
         check_consistent_length(table.columns[0].values, y)
@@ -318,10 +319,21 @@ def _ensemble(units: tuple[int, ...], n_members: int, out_activation: str) -> En
     return Ensemble(Member(units), n_members, out_activation)
 
 
-def _refuse_missing_labels(y: Any) -> None:
-    labels = np.asarray(y)
-    if labels.ndim and labels.dtype == object and any(map(is_missing, labels.flat)):
-        raise ValueError("Input y contains NaN or None. Drop the rows with no label.")
+def _refuse_missing_targets(y: Any) -> None:
+    """scikit-learn finds only NaN among objects, and not None or pandas.NA."""
+    values = np.asarray(y)
+    if values.ndim and values.dtype == object and any(map(is_missing, values.flat)):
+        raise ValueError("Input y contains NaN or None. Drop the rows with no target.")
+
+
+def _as_numbers(y: np.ndarray) -> np.ndarray:
+    try:
+        return y.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"y must hold numbers: {error}. Convert it, or for labels use "
+            "ORTTabularClassifier."
+        ) from None
 
 
 def _attributes(step: MemberStep, members: Members) -> dict[str, Any]:

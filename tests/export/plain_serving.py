@@ -26,7 +26,8 @@ def serve(model_bytes, table):
                 [v if isinstance(v, str) else entry["missing"] for v in column]
                 for column in columns
             ]
-        feeds[entry["name"]] = np.array(columns, dtype=entry["dtype"]).T
+        dtype = object if entry["dtype"] == "str" else entry["dtype"]
+        feeds[entry["name"]] = np.array(columns, dtype).T
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, feeds)))
 

@@ -3,7 +3,6 @@
 import datetime
 import io
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -97,7 +96,12 @@ def test_a_missing_label_is_named(dtype):
         classifier().fit(X, X["district"].astype(dtype))
 
 
-@pytest.mark.parametrize("part", ["hour", "dayofweek", "month", "year"])
+def test_a_target_of_text_is_named():
+    with pytest.raises(ValueError, match=r"y must hold numbers.*'1,913'"):
+        regressor().fit(X, pd.Series(["1,913"] * len(X)))
+
+
+@pytest.mark.parametrize("part", ["hour", "day_of_week", "month", "year"])
 def test_a_date_gives_its_trend_and_its_place_in_each_period(part):
     hours = np.random.default_rng(0).integers(0, 40_000, 1500)
     dates = pd.Timestamp("2015-01-01") + pd.to_timedelta(hours, "h")
@@ -250,15 +254,16 @@ def test_reordered_columns_and_entries_that_are_lists():
     ("written", "column"),
     [
         (X.to_csv(index=False, decimal=","), "area"),
-        (X.to_csv(index=False, date_format="%d.%m.%Y %Hh%M"), "listed"),
-        (X.to_csv(index=False, date_format="%d %b %Y %H:%M"), None),
+        (X.to_csv(index=False, date_format="%d.%m.%Y %H:%M"), "listed"),
+        (X.to_csv(index=False, date_format="%d %b %Y %H:%M"), "listed"),
+        (X.to_csv(index=False, date_format="%Y-%m-%dT%H:%M"), None),
         (X.assign(district=" " + X["district"]).to_csv(index=False), None),
     ],
-    ids=["decimal commas", "unparsed dates", "parsed dates", "stray spaces"],
+    ids=["decimal commas", "day first", "month names", "ISO dates", "stray spaces"],
 )
 def test_another_spelling_of_a_file_gives_the_same_model_or_names_it(written, column):
-    with warnings.catch_warnings(action="ignore"):
-        frame = pd.read_csv(io.StringIO(written), parse_dates=["listed"])
+    file = io.StringIO(written)
+    frame = pd.read_csv(file, parse_dates=["listed"], date_format="ISO8601")
     model = regressor(categorical_features=["zone"])
     if column is None:
         assert_array_equal(model.fit(frame, Y).predict(frame), fitted().predict(X))

@@ -93,12 +93,13 @@ def test_a_large_table_is_encoded_a_block_at_a_time(monkeypatch):
 
 
 def test_a_member_keeps_its_best_epoch_on_the_given_rows():
-    noise = np.random.default_rng(0).permutation(Y_NEW)
-    weight = np.linspace(0, 2, len(noise))
+    # The model gets worse on these as it learns.
+    halved = (Y_NEW + Y.mean()) / 2
+    weight = np.linspace(0, 2, len(halved))
     model = regressor(n_estimators=1)
-    model.fit(X, Y, X_val=X_NEW, y_val=noise, sample_weight_val=weight)
+    model.fit(X, Y, X_val=X_NEW, y_val=halved, sample_weight_val=weight)
     curve = model.validation_loss_curve_
-    kept = np.average(model.loss_samples(X_NEW, noise), weights=weight)
+    kept = np.average(model.loss_samples(X_NEW, halved), weights=weight)
     assert kept == pytest.approx(min(curve), rel=0.01)
     assert min(curve) < 0.95 * curve[-1]
 
