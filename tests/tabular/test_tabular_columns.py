@@ -3,16 +3,16 @@
 import datetime
 import io
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from flats import fitted, flats, regressor
+from flats import classifier, fitted, flats, regressor, times
 from numpy.testing import assert_allclose, assert_array_equal
 
 X, Y = flats()
+TIMES = times()
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
@@ -66,14 +66,42 @@ def test_any_form_gives_the_same_model(form):
     assert_array_equal(model.predict(other), fitted().predict(X))
 
 
-def test_a_time_is_read_in_the_zone_of_fit():
-    tokyo = FORMS["time zone"](X)
-    model = regressor().fit(tokyo, Y)
-    utc = tokyo.assign(listed=tokyo["listed"].dt.tz_convert("UTC"))
-    assert_array_equal(model.predict(utc), model.predict(tokyo))
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "-05:30", "UTC"])
+@pytest.mark.parametrize("in_fit", [pd.DataFrame, as_objects])
+def test_a_time_is_read_in_the_zone_of_fit(zone, in_fit):
+    here = X.assign(listed=X["listed"].dt.tz_localize(zone))
+    there = here.assign(listed=here["listed"].dt.tz_convert("Europe/Paris"))
+    model = regressor().fit(in_fit(here), Y)
+    for frame in (there, as_objects(there)):
+        assert_array_equal(model.predict(frame), fitted().predict(X))
 
 
-@pytest.mark.parametrize("part", ["hour", "dayofweek", "month", "year"])
+@pytest.mark.parametrize("form", TIMES)
+def test_times_in_any_form(form):
+    given, plain = TIMES[form]
+    model = regressor(categorical_features=None, max_iter=1)
+    expected = model.fit(plain, Y).predict(plain)
+    assert_array_equal(model.fit(given, Y).predict(given), expected)
+
+
+def test_a_row_of_a_mixed_column_is_read_as_among_the_others():
+    frame = pd.DataFrame({"rooms": [1, 2, "5+", None] * 25})
+    model = regressor().fit(frame, [1, 2, 5, 0] * 25)
+    assert_allclose(model.predict(frame[:2]), model.predict(frame)[:2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_missing_label_is_named(dtype):
+    with pytest.raises(ValueError, match="y contains NaN or None"):
+        classifier().fit(X, X["district"].astype(dtype))
+
+
+def test_a_target_of_text_is_named():
+    with pytest.raises(ValueError, match=r"y must hold numbers.*'1,913'"):
+        regressor().fit(X, pd.Series(["1,913"] * len(X)))
+
+
+@pytest.mark.parametrize("part", ["hour", "day_of_week", "month", "year"])
 def test_a_date_gives_its_trend_and_its_place_in_each_period(part):
     hours = np.random.default_rng(0).integers(0, 40_000, 1500)
     dates = pd.Timestamp("2015-01-01") + pd.to_timedelta(hours, "h")
@@ -226,15 +254,16 @@ def test_reordered_columns_and_entries_that_are_lists():
     ("written", "column"),
     [
         (X.to_csv(index=False, decimal=","), "area"),
-        (X.to_csv(index=False, date_format="%d.%m.%Y %Hh%M"), "listed"),
-        (X.to_csv(index=False, date_format="%d %b %Y %H:%M"), None),
+        (X.to_csv(index=False, date_format="%d.%m.%Y %H:%M"), "listed"),
+        (X.to_csv(index=False, date_format="%d %b %Y %H:%M"), "listed"),
+        (X.to_csv(index=False, date_format="%Y-%m-%dT%H:%M"), None),
         (X.assign(district=" " + X["district"]).to_csv(index=False), None),
     ],
-    ids=["decimal commas", "unparsed dates", "parsed dates", "stray spaces"],
+    ids=["decimal commas", "day first", "month names", "ISO dates", "stray spaces"],
 )
 def test_another_spelling_of_a_file_gives_the_same_model_or_names_it(written, column):
-    with warnings.catch_warnings(action="ignore"):
-        frame = pd.read_csv(io.StringIO(written), parse_dates=["listed"])
+    file = io.StringIO(written)
+    frame = pd.read_csv(file, parse_dates=["listed"], date_format="ISO8601")
     model = regressor(categorical_features=["zone"])
     if column is None:
         assert_array_equal(model.fit(frame, Y).predict(frame), fitted().predict(X))
