@@ -101,5 +101,8 @@ class Tables:
             return cast(X if isinstance(X, np.ndarray) else X.toarray(), self._dtype)
         if self._is_ready(X):
             return X
-        indices = (np.ascontiguousarray(x, np.int32) for x in (X.indices, X.indptr))
+        # An index that is out of range must stay so, for the engine to refuse it.
+        indices = (
+            x.clip(-1, 2**31 - 1).astype(np.int32) for x in (X.indices, X.indptr)
+        )
         return type(X)((cast(X.data, self._dtype), *indices), shape=X.shape)

@@ -41,7 +41,7 @@ from skort._inference.row_losses import row_losses
 from skort._runtime.devices import CPU, DeviceUnavailableError, parse_device
 from skort._runtime.warning import warn
 from skort._training.data import Samples
-from skort._training.trainer import Step
+from skort._training.trainer import TrainingStep
 from skort._version import __version__
 
 #: `X_val`, `y_val` and `sample_weight_val`.
@@ -135,7 +135,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     def _loss(self, network: Network) -> Loss: ...
 
     @abstractmethod
-    def _step(self, network: Network) -> Step: ...
+    def _step(self, network: Network) -> TrainingStep: ...
 
     # The task's part
 
@@ -196,20 +196,21 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         n_outputs = task.count_outputs(samples.y)
         held_out = self._validation_samples(task, n_outputs, *validation)
         dtype = self._training_dtype(X, resume)
-        flags = incremental, resume, hasattr(self, "_skl_callbacks")
-        return (
-            task,
-            FitCall(samples, held_out, dtype, n_outputs, generator, *flags),
+        watched = hasattr(self, "_skl_callbacks")
+        return task, FitCall(
+            samples, held_out, dtype, n_outputs, generator, incremental, resume, watched
         )
 
     def _publish(self, draft: Self, fitted: dict[str, Any]) -> None:
         """Become the draft, with these attributes. What was set meanwhile stays."""
-        published = vars(draft).copy()
+        published, now = vars(draft).copy(), vars(self).copy()
         origin = published.pop("_origin")
-        for name, value in vars(self).copy().items():
-            old = origin.get(name, _ABSENT)
-            if value is not old and published.get(name, _ABSENT) is old:
-                published[name] = value
+        # Looking at each attribute would take a twentieth of a small `partial_fit`.
+        are_same = map(operator.is_, now.values(), origin.values())
+        if len(now) != len(origin) or not all(are_same):
+            for name, value in now.items():
+                if published.get(name, _ABSENT) is origin.get(name, _ABSENT):
+                    published[name] = value
         published.update(fitted)
         self.__dict__ = published
 

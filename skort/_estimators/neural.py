@@ -31,12 +31,14 @@ from skort._runtime.memory import release_freed_memory
 from skort._training.dropout import threshold_of
 from skort._training.network_step import NetworkHyperparameters, NetworkStep
 
+_VALIDATION = "validation_scores_", "validation_loss_curve_", "best_validation_score_"
+
 
 class BaseNeuralEstimator(BaseORTEstimator):
     _multi_output = True
     _fitted_state: tuple[str, ...] = (
-        *("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_"),
-        *("loss_", "validation_loss_curve_", "target_mean_", "target_scale_"),
+        *("loss_", "loss_curve_", "best_loss_", "target_mean_", "target_scale_"),
+        *_VALIDATION,
         *("_optimizer", "_no_improvement_count", "_n_steps", "_dropout_seed"),
     )
     _optimizer: Optimizer | None = None
@@ -151,8 +153,10 @@ class BaseNeuralEstimator(BaseORTEstimator):
         self._check_outputs(call.n_outputs, network.n_outputs)
         self.n_outputs_, history = network.n_outputs, None
         if hasattr(self, "loss_curve_"):
-            bests = self.best_loss_, getattr(self, "best_validation_score_", None)
-            history = History([], [], *bests, self._no_improvement_count)
+            by_score = self.best_loss_ is None
+            best = self.best_validation_score_ if by_score else self.best_loss_
+            if best is not None:
+                history = History(by_score, best, self._no_improvement_count)
         t = getattr(self, "t_", 0) if call.resume else 0
         return network, NetworkState(
             weights, self._optimizer, history, t, self._n_steps, self._dropout_seed
@@ -167,30 +171,20 @@ class BaseNeuralEstimator(BaseORTEstimator):
             fitted["loss_"] = state.loss
         if (history := state.history) is None:
             return fitted
-        scores = getattr(self, "validation_scores_", None)
-        losses = getattr(self, "validation_loss_curve_", None)
-        if history.best_loss is None:  # earlier scores count if it stopped on them
-            earlier = scores if scores and self.best_loss_ is None else []
-            scores = [*earlier, *history.validation_scores]
-            losses = [
-                *(losses if losses and earlier else []),
-                *history.validation_losses,
-            ]
-            fitted["best_validation_score_"] = history.best_validation_score
-        else:
-            fitted["best_validation_score_"] = getattr(
-                self, "best_validation_score_", None
-            )
-        return fitted | {
-            "_dropout_seed": state.dropout_seed,
-            "_no_improvement_count": history.no_improvement_count,
-            "best_loss_": history.best_loss,
-            "validation_scores_": scores,
-            "validation_loss_curve_": losses,
-            "loss_curve_": extended(
-                getattr(self, "loss_curve_", []), history.loss_curve, call
-            ),
-        }
+        curve = getattr(self, "loss_curve_", [])
+        fitted["loss_curve_"] = extended(curve, history.loss_curve, call)
+        fitted["_no_improvement_count"] = history.no_improvement_count
+        fitted["_dropout_seed"] = state.dropout_seed
+        earlier = {name: getattr(self, name, None) for name in _VALIDATION}
+        if not history.early_stopping:
+            return {**fitted, **earlier, "best_loss_": history.best}
+        if getattr(self, "best_loss_", None) is not None:  # it stopped on the loss
+            earlier = {}
+        fitted.update(best_loss_=None, best_validation_score_=history.best)
+        curves = history.validation_scores, history.validation_losses
+        for name, more in zip(_VALIDATION, curves):
+            fitted[name] = [*(earlier.get(name) or ()), *more]
+        return fitted
 
     def _problem(
         self, network: Network, task: Task, call: FitCall
@@ -224,7 +218,7 @@ class BaseNeuralEstimator(BaseORTEstimator):
             learning_rate=self.learning_rate,
             power_t=self.power_t,
             batch_size=self.batch_size,
-            max_iter=1 if call.incremental else int(self.max_iter),
+            max_iter=self._n_epochs(call),
             max_fun=self.max_fun,
             shuffle=self.shuffle,
             tol=self.tol,

@@ -145,9 +145,8 @@ class BaseSGD(BaseORTEstimator):
         if not call.resume:
             check_model_size((shape[1] + 1) * shape[0], call.dtype)
             if self.init is None:
-                self.coef_, self.intercept_ = (
-                    np.zeros(x, call.dtype) for x in (shape, shape[0])
-                )
+                self.coef_ = np.zeros(shape, call.dtype)
+                self.intercept_ = np.zeros(shape[0], call.dtype)
             else:
                 model = checked_init(self, (self._counterpart, BaseSGD))
                 self.coef_, self.intercept_ = dense_coef(model), model.intercept_
@@ -182,11 +181,9 @@ class BaseSGD(BaseORTEstimator):
                 "average_coef": coef.copy(),
                 "average_intercept": intercept.copy(),
             }
-        scores = (
-            list(state.validation_scores)
-            if self.early_stopping
-            else self.validation_scores_
-        )
+        scores = self.validation_scores_
+        if self.early_stopping:
+            scores = list(state.validation_scores)
         return {
             "coef_": coef,
             "intercept_": intercept,
@@ -201,9 +198,9 @@ class BaseSGD(BaseORTEstimator):
     def _settings(self, network: Network, task: Task, call: FitCall) -> LinearSettings:
         step = self._step(network)
         alpha = 0.0 if self.penalty is None else self.alpha
-        l1_ratio = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(
-            self.penalty or ""
-        ) or 0.0
+        l1_ratio = float(self.penalty == "l1")
+        if self.penalty == "elasticnet":
+            l1_ratio = self.l1_ratio or 0.0
         hyperparameters = LinearHyperparameters(
             rate=self.eta0,
             alpha=self.alpha,
@@ -217,12 +214,10 @@ class BaseSGD(BaseORTEstimator):
         class_weights = []
         if isinstance(task, Classification) and step.class_weighted:
             weight = task.weights_of_classes(call.data.y).astype(call.dtype)
-            is_binary = call.n_outputs == 1
-            class_weights = (
-                [weight[1:], weight[:1]]
-                if is_binary
-                else [weight, np.ones_like(weight)]
-            )
+            class_weights = [weight, np.ones_like(weight)]
+            if call.n_outputs == 1:
+                class_weights = [weight[1:], weight[:1]]
+        batch_size = 1 if step.one_row else min(int(self.batch_size), len(call.data.y))
         return LinearSettings(
             step,
             hyperparameters,
@@ -230,10 +225,8 @@ class BaseSGD(BaseORTEstimator):
             isinstance(task, Classification),
             task.linear_score,
             class_weights,
-            batch_size=1
-            if step.one_row
-            else min(int(self.batch_size), len(call.data.y)),
-            max_iter=1 if call.incremental else int(self.max_iter),
+            batch_size=batch_size,
+            max_iter=self._n_epochs(call),
             shuffle=self.shuffle,
             tol=None if call.incremental else self.tol,
             n_iter_no_change=self.n_iter_no_change,

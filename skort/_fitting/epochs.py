@@ -36,6 +36,8 @@ from skort._training.trainer import Trainer
 
 _AUTO_BATCH = 200
 _ZERO = np.zeros(())
+#: Its place in the state of a `NetworkStep`.
+_TOTAL_LOSS = 1
 
 
 def fit_epochs(
@@ -75,12 +77,11 @@ class _Epochs:
         self._history = _history(state.history, settings.early_stopping)
         self._t, self._loss = state.t, state.loss
         # A warm start that never beats the earlier score keeps its last weights.
-        is_first = self._history.best_validation_score == -np.inf
+        is_first = settings.early_stopping and self._history.best == -np.inf
         self._best = state.weights if is_first else None
 
-        self._schedule = (
-            "constant" if settings.solver == "adam" else settings.learning_rate
-        )
+        is_adam = settings.solver == "adam"
+        self._schedule = "constant" if is_adam else settings.learning_rate
         self._rate = self._base_rate = settings.hyperparameters.rate
         self._layout = slot_layout(step.network, step.rule)
         steps, slots = self._resume(state.optimizer if call.incremental else None)
@@ -88,9 +89,8 @@ class _Epochs:
         self._dropout_seed, masks = state.dropout_seed, None
         if step.dropout:
             if self._dropout_seed is None:  # from a copy: shuffling is as without it
-                self._dropout_seed = int(
-                    copy.deepcopy(call.random_state).randint(2**31 - 1)
-                )
+                generator = copy.deepcopy(call.random_state)
+                self._dropout_seed = int(generator.randint(2**31 - 1))
             masks = MaskBits(self._dropout_seed, step.network.mask_widths)
         self._trainer = Trainer(
             step,
@@ -123,23 +123,23 @@ class _Epochs:
                 "The weights of the training rows sum to zero in every batch."
             )
         n_steps = settings.max_iter * -(-len(self._order) // self._batch_size)
-        hyperparameters = settings.hyperparameters._replace(
-            rate=self._rate, n_steps=n_steps
-        )
-        trainer.state[1] = _ZERO
-        for _ in trainer.run(order, hyperparameters, settings.rate_factors):
+        h = settings.hyperparameters._replace(rate=self._rate, n_steps=n_steps)
+        trainer.state[_TOTAL_LOSS] = _ZERO
+        for _ in trainer.run(order, h, settings.rate_factors):
             pass
 
         self._t += len(self._order)
-        self._loss = loss = float(trainer.read()[1]) / len(order)
+        self._loss = loss = float(trainer.read()[_TOTAL_LOSS]) / len(order)
         history.loss_curve.append(loss)
         if settings.verbose:
             print(f"Iteration {len(history.loss_curve)}, loss = {loss:.8f}")
-        has_stalled = (
-            self._track_score() if settings.early_stopping else self._track(loss)
-        )
+        if settings.early_stopping:
+            has_stalled = self._validate()
+        else:
+            has_stalled = loss > history.best - settings.tol
+            history.best = min(history.best, loss)
         count = history.no_improvement_count + 1 if has_stalled else 0
-        self._history = self._history._replace(no_improvement_count=count)
+        history.no_improvement_count = count
         self._decay_rate()
         return count > settings.n_iter_no_change and self._give_up()
 
@@ -147,34 +147,25 @@ class _Epochs:
         if self._schedule == "invscaling":
             self._rate = self._base_rate / (self._t + 1) ** self._settings.power_t
 
-    def _track(self, loss: float) -> bool:
-        best = self._history.best_loss
-        assert best is not None
-        self._history = self._history._replace(best_loss=min(best, loss))
-        return loss > best - self._settings.tol
-
-    def _track_score(self) -> bool:
-        settings, samples = self._settings, self._validation
-        best, weights = self._history.best_validation_score, self.state().weights
-        assert samples is not None and best is not None
+    def _validate(self) -> bool:
+        """Score the validation set, and return whether the score has stalled."""
+        settings, samples, history = self._settings, self._validation, self._history
+        assert samples is not None
         network = settings.validation_network or settings.step.network
-        loss, compute = settings.step.loss, settings.compute
+        weights, compute = self.state().weights, settings.compute
         raw = predict(network, weights, samples.X, identity, (), compute, samples.rows)
-        losses = row_losses(
-            loss, settings.hyperparameters.loss_parameter, samples.y, raw
-        )
-        mean = float(np.average(losses.astype(np.float64), weights=samples.weight))
-        self._history = self._history._replace(
-            validation_losses=[*self._history.validation_losses, mean]
-        )
+        parameter = settings.hyperparameters.loss_parameter
+        losses = row_losses(settings.step.loss, parameter, samples.y, raw)
+        mean = np.average(losses.astype(np.float64), weights=samples.weight)
+        history.validation_losses.append(float(mean))
+
         predicted = linked(settings.criterion.validation_link, raw)
-        score = settings.criterion.score(samples, predicted)
-        self._history.validation_scores.append(score)
+        score, best = settings.criterion.score(samples, predicted), history.best
+        history.validation_scores.append(score)
         if settings.verbose:
             print(f"Validation score: {score:f}")
         if score > best:
-            self._history = self._history._replace(best_validation_score=score)
-            self._best = weights
+            history.best, self._best = score, weights
         return score < best + settings.tol
 
     def _give_up(self) -> bool:
@@ -185,14 +176,12 @@ class _Epochs:
             outcome = "Learning rate too small. " * is_adaptive + "Stopping."
         else:
             self._rate /= 5
-            self._history = self._history._replace(no_improvement_count=0)
+            self._history.no_improvement_count = 0
             outcome = f"Setting learning rate to {self._rate:f}"
         if settings.verbose:
-            criterion = (
-                "Validation score" if settings.early_stopping else "Training loss"
-            )
+            what = "Validation score" if settings.early_stopping else "Training loss"
             print(
-                f"{criterion} did not improve more than tol={settings.tol:f} for "
+                f"{what} did not improve more than tol={settings.tol:f} for "
                 f"{settings.n_iter_no_change} consecutive epochs. {outcome}"
             )
         return stops
@@ -221,9 +210,9 @@ class _Epochs:
 
     def final_state(self) -> NetworkState:
         state, history = self.state(), self._history
-        state = check_finite(
-            state if self._best is None else state._replace(weights=self._best)
-        )
+        if self._best is not None:
+            state = state._replace(weights=self._best)
+        check_finite(state)
         if history.validation_scores and (
             not math.isfinite(history.validation_scores[-1] + history.loss_curve[-1])
             or has_overflowed(state.optimizer)
@@ -240,16 +229,9 @@ class _Epochs:
 
 def _history(old: History | None, early_stopping: bool) -> History:
     """Go on from `old`, unless the previous call had the other criterion."""
-    fresh = (
-        History([], [], None, -np.inf, 0)
-        if early_stopping
-        else History([], [], np.inf, None, 0)
-    )
-    if old is None or (old.best_loss is None) != early_stopping:
-        return fresh
-    if early_stopping and old.best_validation_score is None:
-        return fresh
-    return History([], [], *old[2:5])
+    if old is not None and old.early_stopping == early_stopping:
+        return History(early_stopping, old.best, old.no_improvement_count)
+    return History(early_stopping, -np.inf if early_stopping else np.inf)
 
 
 def _split(

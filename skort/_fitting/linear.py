@@ -25,7 +25,7 @@ from skort._fitting.linear_problem import (
     LinearSettings,
     LinearState,
     Problem,
-    Rows,
+    RowOrder,
     Weights,
 )
 from skort._fitting.seeds import seeded, sgd_permutation
@@ -58,26 +58,26 @@ def fit_linear(
 ) -> LinearState:
     """Return the state after training. Each problem stops on its own."""
     fit = _Problems(settings, state, call)
-    is_followed = call.is_watched or settings.verbose
-    size = len(fit.columns) if is_followed else _ORDER_BYTES // (8 * len(call.data.y))
+    n_problems, is_followed = len(fit.columns), call.is_watched or settings.verbose
+    size = n_problems if is_followed else _ORDER_BYTES // (8 * len(call.data.y))
     size, is_stopped = max(size, fit.n_threads), False
+    turns = [range(i, min(i + size, n_problems)) for i in range(0, n_problems, size)]
     try:
-        for first in range(0, len(fit.columns), size):
-            fit.take_up(range(len(fit.columns))[first : first + size])
+        while turns:
+            fit.start(turns.pop(0))
             for epoch in range(settings.max_iter):
                 monitor.begin_epoch(fit.state)
                 has_converged = fit.epoch(epoch + 1)
                 if (is_stopped := monitor.end_epoch(fit.state)) or has_converged:
                     break
     except KeyboardInterrupt:
+        if turns:  # some classes have not trained at all
+            raise
         absorb_interrupt(call)
         is_stopped = True
     state = fit.final_state()
-    if (
-        settings.tol is not None
-        and len(state.loss_curve) == settings.max_iter
-        and not is_stopped
-    ):
+    is_exhausted = len(state.loss_curve) == settings.max_iter and not is_stopped
+    if is_exhausted and settings.tol is not None:
         warn(
             "Maximum number of iteration reached before convergence. Consider "
             "increasing max_iter to improve the fit.",
@@ -93,10 +93,8 @@ class _Problems:
         self._start, self._call, self._started = state, call, time.perf_counter()
         X, network = call.data.X, settings.step.network
         # Shuffled rows of a data frame are slow to read, so it is copied to row order.
-        is_frame = isinstance(X, np.ndarray) and not (
-            X.flags.c_contiguous or is_memory_map(X)
-        )
-        limit = np.inf if is_frame else COPY_BYTES
+        is_strided = isinstance(X, np.ndarray) and not X.flags.c_contiguous
+        limit = np.inf if is_strided and not is_memory_map(X) else COPY_BYTES
         self._data = TrainingSet(call.data, network, settings.compute.device, limit)
         width = network.n_outputs
         self.columns = [slice(i, i + width) for i in range(0, call.n_outputs, width)]
@@ -104,11 +102,8 @@ class _Problems:
 
         self.n_threads = 1
         if len(self.columns) > 1 and profiler.current() is None:
-            work = (
-                self._data.n_rows
-                * step_work(network, self._data, 1, "fused")
-                * call.n_outputs
-            )
+            n_steps = self._data.n_rows * call.n_outputs
+            work = n_steps * step_work(network, self._data, 1, "fused")
             shares = min(len(self.columns), work / START_WORK)
             self.n_threads = choose_threads(settings.compute.n_threads, shares)
             settings = settings._replace(compute=settings.compute._replace(n_threads=1))
@@ -116,13 +111,14 @@ class _Problems:
         self._ended: dict[int, _Result] = {}
         self._training: dict[int, Problem] = {}
 
-    def take_up(self, numbers: range) -> None:
-        """End the problems in training, and start these."""
-        while self._training:
-            number, problem = next(iter(self._training.items()))
+    def _end_turn(self) -> None:
+        for number in list(self._training):
             self._ended[number] = result = self._result(number)
-            problem.check_finite(result.weights)
-            del self._training[number]
+            self._training.pop(number).check_finite(result.weights)
+
+    def start(self, numbers: range) -> None:
+        """Train these problems from now on, in place of the last ones."""
+        self._end_turn()
         for i in numbers:
             shared = self._data, self._validation, self._rows[i]
             self._training[i] = Problem(
@@ -156,12 +152,12 @@ class _Problems:
     def state(self) -> LinearState:
         results = [self._result(i) for i in range(len(self.columns))]
         loss_curve = _summed([result.objectives for result in results])
-        weights = _joined([result.weights for result in results])
+        weights = latest = _joined([result.weights for result in results])
+        if self._settings.step.average:
+            latest = _joined([result.latest for result in results])
         return LinearState(
             weights,
-            _joined([x.latest for x in results])
-            if self._settings.step.average
-            else weights,
+            latest,
             self._start.t + len(loss_curve) * self._data.n_rows,
             loss_curve,
             [score / len(results) for score in _summed([x.scores for x in results])],
@@ -169,7 +165,7 @@ class _Problems:
         )
 
     def final_state(self) -> LinearState:
-        self.take_up(range(0))
+        self._end_turn()
         # Far worse than predicting zero. Sound fits of margins can reach large losses.
         worst = max((result.mean_loss for result in self._ended.values()), default=0)
         if not worst <= 1e3 and not worst <= 1e3 * self._expected_loss():
@@ -204,29 +200,26 @@ class _Problems:
 
 def _draw_rows(
     settings: LinearSettings, call: FitCall, n_problems: int
-) -> tuple[list[Rows], Samples | None]:
+) -> tuple[list[RowOrder], Samples | None]:
     """Return each problem's rows, and the validation set.
 
     For one row a step, the draws are scikit-learn's, in its order. Besides the seed of
     each problem's shuffle it draws one for its data set, which nothing uses.
     """
     generator, n_rows = call.random_state, len(call.data.y)
-    is_exact, is_binary = (
-        settings.step.one_row,
-        settings.is_classifier and call.n_outputs == 1,
-    )
+    is_exact = settings.step.one_row
+    is_binary = settings.is_classifier and call.n_outputs == 1
     if is_exact and is_binary:
         generator.randint(1, _MAX_SEED)
     is_held_out, validation = _split(settings, call)
     order = np.arange(n_rows, dtype=np.int32)
     permutations: Sequence[Callable[[], np.ndarray]]
     if not is_exact:
-        order, is_held_out = order if is_held_out is None else order[~is_held_out], None
-        shared = (
-            generator.permutation(len(order)).astype(np.int32)
-            if settings.shuffle
-            else order
-        )
+        if is_held_out is not None:
+            order, is_held_out = order[~is_held_out], None
+        shared = order
+        if settings.shuffle:
+            shared = generator.permutation(len(order)).astype(np.int32)
         permutations = [lambda: shared] * n_problems
     elif call.n_outputs > 1:
         seeds = generator.randint(_MAX_SEED, size=call.n_outputs).tolist()
@@ -235,9 +228,11 @@ def _draw_rows(
         permutations = [partial(sgd_permutation, generator.randint(_MAX_SEED), n_rows)]
         if not is_binary:
             generator.randint(1, _MAX_SEED)
-    return [
-        Rows(order, x if settings.shuffle else None, is_held_out) for x in permutations
-    ], validation
+    rows = [
+        RowOrder(order, x if settings.shuffle else None, is_held_out)
+        for x in permutations
+    ]
+    return rows, validation
 
 
 def _class_permutation(seed: int, n_rows: int) -> np.ndarray:
@@ -257,9 +252,8 @@ def _split(
     if settings.is_classifier:
         _, held_out = stratified_split(y.ravel(), fraction, generator)
     else:
-        _, held_out = next(
-            ShuffleSplit(test_size=fraction, random_state=generator).split(y)
-        )
+        splitter = ShuffleSplit(test_size=fraction, random_state=generator)
+        _, held_out = next(splitter.split(y))
     validation = call.data.subset(np.sort(held_out))
     check_validation_weight(validation.weight)
     is_held_out = np.zeros(len(y), bool)

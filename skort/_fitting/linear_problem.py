@@ -68,7 +68,7 @@ class LinearState(NamedTuple):
     engine: str | None = None
 
 
-class Rows(NamedTuple):
+class RowOrder(NamedTuple):
     """The rows that a problem goes through, and how each epoch reorders them."""
 
     order: np.ndarray
@@ -85,7 +85,7 @@ class Problem:
         columns: slice,
         data: TrainingSet,
         validation: Samples | None,
-        rows: Rows,
+        rows: RowOrder,
     ) -> None:
         self.columns, self.is_active = columns, True
         #: After each epoch.
@@ -139,11 +139,9 @@ class Problem:
         settings, order = self._settings, self._next_order()
         yield from self.trainer.run(order, self._h, self._class_weights)
         # The state starts with `t` and the totals, which the next epoch starts anew.
-        n_totals = 1 + bool(self._types.penalty)
-        totals = [
-            float(x) / max(len(order), 1) for x in self.trainer.read()[1 : 1 + n_totals]
-        ]
-        self.trainer.state[1 : 1 + n_totals] = [_ZERO] * n_totals
+        places = slice(1, 3 if self._types.penalty else 2)
+        totals = [float(x) / max(len(order), 1) for x in self.trainer.read()[places]]
+        self.trainer.state[places] = [_ZERO] * len(totals)
         self.mean_loss, objective = totals[0], sum(totals)
         if not settings.step.one_row:  # once an epoch is often enough for batches
             coef = self.latest().coef.astype(np.float64, copy=False)
@@ -160,11 +158,9 @@ class Problem:
             if self._permutation is None:
                 self._permutation = permutation()
             self._order = self._order[self._permutation]
-        order = (
-            self._order
-            if is_held_out is None
-            else self._order[~is_held_out[self._order]]
-        )
+        order = self._order
+        if is_held_out is not None:
+            order = order[~is_held_out[order]]
         # With one row a step, weightless rows count, as they do in scikit-learn.
         return order if self._settings.step.one_row else self.trainer.weighty(order)
 

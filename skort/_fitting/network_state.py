@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -46,16 +47,17 @@ class Optimizer(TypedDict):
     slots: Slots
 
 
-class History(NamedTuple):
+@dataclass
+class History:
     """What a stochastic solver stops on. The lists hold this call's epochs alone."""
 
-    loss_curve: list[float]
-    validation_scores: list[float]
-    #: One of the two is None, by the criterion.
-    best_loss: float | None
-    best_validation_score: float | None
-    no_improvement_count: int
-    validation_losses: Sequence[float] = ()
+    early_stopping: bool
+    #: With early stopping the greatest score, and else the least loss.
+    best: float
+    no_improvement_count: int = 0
+    loss_curve: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
+    validation_losses: list[float] = field(default_factory=list)
 
 
 class NetworkState(NamedTuple):
@@ -78,14 +80,18 @@ def check_finite(state: NetworkState) -> NetworkState:
     advice = "The input data may contain large values and need to be preprocessed."
     if not are_finite(state.weights):
         raise ValueError(f"Solver produced non-finite parameter weights. {advice}")
-    if state.history is None or state.history.best_loss is not None:
-        if state.loss in (np.inf, -np.inf):
-            raise ValueError(f"The loss became infinite. {advice} Try scaling X and y.")
-        if has_overflowed(state.optimizer):
-            raise ValueError(
-                "Adam's moments overflowed, which would stop the weights for good. "
-                f"{advice} Try scaling X and y, or dtype='float64'."
-            )
+    # Early stopping can keep the weights from before a divergence, if there are any.
+    history, loss = state.history, state.loss
+    keeps_best = history is not None and history.early_stopping
+    if history and keeps_best and history.loss_curve:
+        loss = history.loss_curve[0]
+    if loss in (np.inf, -np.inf):
+        raise ValueError(f"The loss became infinite. {advice} Try scaling X and y.")
+    if not keeps_best and has_overflowed(state.optimizer):
+        raise ValueError(
+            "Adam's moments overflowed, which would stop the weights for good. "
+            f"{advice} Try scaling X and y, or dtype='float64'."
+        )
     return state
 
 

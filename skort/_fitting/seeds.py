@@ -57,9 +57,8 @@ def _permutation(seed: int, n_rows: int) -> np.ndarray:
         places = np.arange(start, min(start + _BLOCK, n_rows), dtype=np.uint32)
         bits = [bit for bit in range(32) if state >> bit & 1]
         states = np.bitwise_xor.reduce(_sequences_of_bits()[bits, : len(places)])
-        partners[start : start + _BLOCK] = places + (states & 2**31 - 1) % (
-            n_rows - places
-        )
+        offsets = (states & 2**31 - 1) % (n_rows - places)
+        partners[start : start + _BLOCK] = places + offsets
         state = int(states[-1])
     # LAPACK's row interchanges are just these swaps, made in turn.
     rows = np.arange(n_rows, dtype=np.float64)[:, None]

@@ -13,6 +13,8 @@ from itertools import islice
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from skort._runtime.gate import gate
+
 
 def choose_threads(requested: int | None, shares: float) -> int:
     """Return the user's count, or else one thread for each worthwhile share of work."""
@@ -23,8 +25,9 @@ def choose_threads(requested: int | None, shares: float) -> int:
 
 def allowed_threads() -> int:
     """Return the tightest limit set by the machine, joblib, OpenMP or threadpoolctl."""
-    limits = [joblib.cpu_count(only_physical_cores=True)]  # counts affinity and quotas
-    limits += [pool.num_threads for pool in _thread_pools().lib_controllers]
+    with gate():  # a fork must not inherit the pipes of joblib's first probe
+        limits = [joblib.cpu_count(only_physical_cores=True)]  # affinity and quotas
+        limits += [pool.num_threads for pool in _thread_pools().lib_controllers]
     variable = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if variable.isdecimal():
         limits.append(int(variable))

@@ -23,7 +23,7 @@ from skort._training.dropout import MaskBits
 _NODES_PER_NODE, _OTHER_NODES = 10, 40
 
 
-class Step(Hashable, Protocol):
+class TrainingStep(Hashable, Protocol):
     """The structure of a step. Hyperparameters are no part of it: they are fed."""
 
     @property
@@ -33,7 +33,7 @@ class Step(Hashable, Protocol):
 
 
 @cached
-def compiled(step: Step, form: Form, engine: str, device: Device) -> Executable:
+def compiled(step: TrainingStep, form: Form, engine: str, device: Device) -> Executable:
     return compile_program(step.program(form), engine, device)
 
 
@@ -42,7 +42,7 @@ class Trainer:
 
     def __init__(
         self,
-        step: Step,
+        step: TrainingStep,
         data: TrainingSet,
         batch_size: int,
         compute: Compute,
@@ -61,16 +61,15 @@ class Trainer:
         self._is_on_cpu = compute.device == CPU
 
         work = sizing.step_work(step.network, data, batch_size, engine)
-        shares = work / max(
-            sizing.THREAD_WORK[engine], sizing.START_WORK * batch_size / data.n_rows
-        )
+        start_per_step = sizing.START_WORK * batch_size / data.n_rows
+        shares = work / max(sizing.THREAD_WORK[engine], start_per_step)
         self._n_threads = choose_threads(compute.n_threads, shares)
         n_nodes = _NODES_PER_NODE * cost_of(step.network).n_nodes + _OTHER_NODES
-        self.step_work = work + sizing.NODE_WORK[engine] * n_nodes
+        work += sizing.NODE_WORK[engine] * n_nodes
         max_rows = data.max_rows
         if masks is not None:
             max_rows = min(max_rows, CHUNK_BYTES // (2 * sum(masks.widths) + 1))
-        n_steps = min(int(sizing.CALL_WORK / self.step_work), max_rows // batch_size)
+        n_steps = min(int(sizing.CALL_WORK / work), max_rows // batch_size)
         self._rows_per_call = batch_size * max(1, n_steps)
 
     def read(self) -> list[np.ndarray]:
@@ -84,9 +83,8 @@ class Trainer:
     ) -> Iterator[None]:
         """Take a step for each batch of the rows in `order`. Yield after each call."""
         for start in range(0, len(order), self._rows_per_call):
-            self._call(
-                order[start : start + self._rows_per_call], hyperparameters, inputs
-            )
+            rows = order[start : start + self._rows_per_call]
+            self._call(rows, hyperparameters, inputs)
             yield
 
     def weighty(self, order: np.ndarray) -> np.ndarray:
@@ -103,10 +101,7 @@ class Trainer:
         size, masks = self._batch_size, self._masks
         streams = () if masks is None else masks.draw(self.steps_done, len(rows), size)
         batches = self._data.batches(rows, size, streams)
-        self.state, self.steps_done, self.rows_done = (
-            self._executable.run(
-                batches, hyperparameters, inputs, self.state, self._n_threads
-            ),
-            self.steps_done + -(-len(rows) // size),
-            self.rows_done + len(rows),
-        )
+        run, n_steps = self._executable.run, -(-len(rows) // size)
+        state = run(batches, hyperparameters, inputs, self.state, self._n_threads)
+        self.state, self.steps_done = state, self.steps_done + n_steps
+        self.rows_done += len(rows)

@@ -71,3 +71,10 @@ def test_denormal_values_under_a_strict_error_state(name):
     model = make(name, **{} if "Graph" in name else {"dtype": "float32"})
     with np.errstate(all="raise"):
         assert len(partial_fit(model.fit(X, y), X, y).predict(X)) == len(X)
+
+
+def test_early_stopping_has_nothing_to_keep_after_an_infinite_first_loss():
+    X, y = data("ORTMLPRegressor")
+    model = make("ORTMLPRegressor", early_stopping=True, dtype="float32")
+    with pytest.raises(ValueError, match="loss became infinite"):
+        model.fit(X, y * 1e20)

@@ -225,3 +225,24 @@ def test_verbose_reports_each_epoch(capsys):
     output = capsys.readouterr().out
     assert output.count("-- Epoch") == output.count("Validation") == model.n_iter_
     assert f"Convergence after {model.n_iter_} epochs" in output
+
+
+def test_ctrl_c_leaves_no_class_untrained(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    X, y = np.eye(6), np.arange(6)
+    model = ORTSGDClassifier(n_threads=1, random_state=0).fit(X, y)
+    before = model.coef_.copy()
+    monkeypatch.setattr("skort._fitting.linear._ORDER_BYTES", 100)
+    monkeypatch.setattr("skort._training.trainer.Trainer._call", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(-X, y)
+    np.testing.assert_array_equal(model.coef_, before)
+
+
+def test_a_wide_index_out_of_range_is_not_wrapped_round(engine):
+    X = sp.csr_array(np.eye(4))
+    X.indices, X.indptr = np.array([0, 1, 2, 2**32 + 1]), X.indptr.astype(np.int64)
+    with pytest.raises(ValueError, match="sparse matrix is malformed"):
+        ORTSGDRegressor().fit(X, np.arange(4.0))

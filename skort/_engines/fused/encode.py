@@ -12,7 +12,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from skort._engines.fused.fuse import Kernel
 from skort._engines.fused.lower import HYPERPARAMETERS
 from skort._engines.fused.plan import Plan
-from skort._engines.fused.schedule import Stage
+from skort._engines.fused.schedule import Job, Stage
 from skort._engines.fused.values import FLOAT64, UNARY, Value
 from skort._engines.program import ENTRIES
 from skort._graph.tensor import ROWS, Tensor, constant, placeholder
@@ -98,12 +98,8 @@ class Encoding:
         slot = self._plan.slots.get(x.root, _NONE)
         place = [slot, _NONE if slot != _NONE else self._input(x)]
         rows, columns = x.size
-        return [
-            np_dtype_to_tensor_dtype(x.dtype),
-            _SYMBOLS.get(rows, rows),
-            columns,
-            *place,
-        ]
+        size = _SYMBOLS.get(rows, rows), columns
+        return [np_dtype_to_tensor_dtype(x.dtype), *size, *place]
 
     def _buffer(self, x: Value | None) -> int:
         return _NONE if x is None else self._buffers.setdefault(x, len(self._buffers))
@@ -112,18 +108,11 @@ class Encoding:
         return [[1, 0, *_counted(instructions)]] if instructions else []
 
     def _stages(self, stages: list[Stage]) -> list[list[int]]:
-        return [
-            _counted(
-                [
-                    [
-                        job.tile,
-                        *_counted([x for k in job.kernels for x in self._encode(k)]),
-                    ]
-                    for job in stage
-                ]
-            )
-            for stage in stages
-        ]
+        return [_counted([self._job(job) for job in stage]) for stage in stages]
+
+    def _job(self, job: Job) -> list[int]:
+        instructions = [x for kernel in job.kernels for x in self._encode(kernel)]
+        return [job.tile, *_counted(instructions)]
 
     def _emit(
         self,
@@ -138,13 +127,8 @@ class Encoding:
         r: int = 0,
     ) -> list[int]:
         self.names.append(name)
-        return [
-            _INSTRUCTIONS.index(code),
-            *map(self._buffer, (out, a, b)),
-            int(p),
-            q,
-            r,
-        ]
+        buffers = map(self._buffer, (out, a, b))
+        return [_INSTRUCTIONS.index(code), *buffers, int(p), q, r]
 
     def _encode(self, kernel: Kernel) -> Iterator[list[int]]:
         x, name = kernel.last, kernel.name

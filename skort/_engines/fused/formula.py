@@ -36,11 +36,10 @@ def arithmetic_of(kernel: Kernel, slots: Mapping[Value, int]) -> list[Operation]
                 deferred.append(("load" if x.dtype == FLOAT64 else "narrow", x, i))
         if op == "same":
             is_narrow = x.dtype != FLOAT64 and places[x] is x
-            is_wide = operands[0].dtype == FLOAT64 or isinstance(
-                places[operands[0]], int
-            )
+            source = places[operands[0]]
+            is_wide = isinstance(source, int) or source.dtype == FLOAT64
             if not is_wide and is_narrow:
-                operations.append(("widen", i, places[operands[0]]))
+                operations.append(("widen", i, source))
                 operations.append(("narrow", x, i))
                 continue
             op = "narrow" if is_narrow else "load" if is_wide else "widen"

@@ -86,11 +86,8 @@ def make_plan(program: Program) -> Plan:
     ]
     stages = schedule([kernel for kernel in kernels if kernel.last.varies], homes)
     arena = Arena(step, [x for kernel in once for x in kernel.outputs], stages)
-    before = (
-        [[Job([k for kernel in once for k in arena.started(kernel)], 0)]]
-        if once
-        else []
-    )
+    started = [k for kernel in once for k in arena.started(kernel)]
+    before = [[Job(started, 0)]] if started else []
     maps = [kernel for kernel in _kernels(before + stages) if kernel.is_map]
     operations = {
         k: (arithmetic_of if k.is_formula else operations_of)(k, arena.slots)

@@ -17,13 +17,8 @@ from skort._engines.fused.values import Value
 from skort._graph.tensor import ROWS
 
 _BY_ROW = (
-    "rows",
-    "write",
-    "product",
-    "transpose",
-    "across",
-    "columns",
-    "sparse_product",
+    *("rows", "write", "columns"),
+    *("product", "sparse_product", "transpose", "across"),
 )
 #: A tile's own rows should stay in the cache, unless it streams a larger matrix.
 _SMALL_TILE, _LARGE_TILE, _LARGE_BYTES = 48, 192, 1 << 17
@@ -45,11 +40,8 @@ def rows_of(kernel: Kernel) -> Any:
         return None
     rows, columns = last.size
     is_vector = columns == 1 and last.op != "across"
-    return (
-        rows
-        if rows == ROWS or (isinstance(rows, int) and rows > 16 and not is_vector)
-        else None
-    )
+    is_tall = isinstance(rows, int) and rows > 16 and not is_vector
+    return rows if rows == ROWS or is_tall else None
 
 
 def follows_in_job(first: Kernel, second: Kernel, reader: Kernel, x: Value) -> bool:

@@ -21,16 +21,8 @@ FLOAT64 = np.dtype(np.float64)
 UNARY = ("abs", "sqrt", "exp", "log", "tanh", "erf", "sin", "floor", "relu")
 BINARY = (
     *("add", "subtract", "multiply", "divide", "maximum", "minimum", "power"),
-    *(
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "equal",
-        "keep",
-        "drop",
-        "join",
-    ),
+    *("less", "less_equal", "greater", "greater_equal", "equal"),
+    *("keep", "drop", "join"),
 )
 #: "same" broadcasts its input, or changes the type of a single number.
 ENTRYWISE = frozenset((*UNARY, *BINARY, "same", "select"))
