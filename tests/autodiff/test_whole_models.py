@@ -198,6 +198,38 @@ def test_resize_to_computed_sizes_leaves_the_batch_axis_alone():
     assert operators.count("MatMul") == 1
 
 
+@pytest.mark.parametrize("scales", ["1, 1.1, 2, 1", "1, 2, 1.1, 1", "1, 1, 1.1, 2"])
+def test_cubic_resize_with_a_scale_that_changes_no_size(scales):
+    model = parse(
+        f"""g (float[N, 4, 4, 3] x) => (float[N, H, W, C] y)
+        <float[4] scales = {{{scales}}}> {{
+            y = Resize <mode = "cubic"> (x, "", scales)
+        }}"""
+    )
+    try:
+        runner(model)({"x": np.ones((1, 4, 4, 3), np.float32)})
+    except Exception as error:
+        if "'Cubic' mode only support" not in str(error):
+            raise
+        pytest.skip("This runtime has no cubic Resize of channels-last images.")
+    check(model, x=(2, 4, 4, 3))
+
+
+@pytest.mark.parametrize("mode", ['"cubic"', '"linear", antialias = 1'])
+def test_crop_by_the_antialiasing_kernel_is_refused(mode):
+    model = parse(
+        f"""g (float[N, 4, 4, 3] x) => (float[N, 8, 4, 3] y)
+        <float[8] roi = {{0, 0.2, 0.1, 0, 1, 0.9, 1.2, 1}}, float[4] s = {{1, 2, 1, 1}}>
+        {{
+            y = Resize <
+                mode = {mode}, coordinate_transformation_mode = "tf_crop_and_resize"
+            > (x, roi, s)
+        }}"""
+    )
+    with pytest.raises(ValueError, match="Resize with tf_crop_and_resize"):
+        skort.gradient(model, ["x"])
+
+
 @pytest.mark.parametrize(("layer", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
 def test_estimator_trains_a_recurrent_layer(layer, gates):
     model = parse(

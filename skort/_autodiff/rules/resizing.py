@@ -12,7 +12,7 @@ import numpy as np
 
 from skort._autodiff.axes import as_vector, positions, sizes
 from skort._autodiff.table import Gradients, rule, text
-from skort._graph.shapes import shape_of
+from skort._graph.shapes import shape_of, size_of, take
 from skort._graph.tensor import Tensor, apply, constant, op
 
 
@@ -37,19 +37,40 @@ def _resize(
         scales = None
     attrs["extrapolation_value"] = 0.0
     axes = [axis % x.ndim for axis in axes or range(x.ndim)]
-    for i, axis in enumerate(axes):
+
+    def is_kept(axis: int) -> bool:
         if scales is None:
-            is_kept = x.shape[axis] is not None and x.shape[axis] == out.shape[axis]
+            return x.shape[axis] is not None and x.shape[axis] == out.shape[axis]
+        return scales.value is not None and scales.value[axes.index(axis)] == 1
+
+    # onnxruntime resizes channels-last images cubically with its antialiasing kernel,
+    # which does not crop axis by axis.
+    is_cubic = text(attrs.get("mode", "")) == "cubic" and x.ndim == 4
+    may_be_last = is_cubic and 1 in axes and not is_kept(1)
+    if roi is not None and (may_be_last or attrs.get("antialias")):
+        raise NotImplementedError(
+            "with tf_crop_and_resize, if it has antialias or is cubic and channels-last"
+        )
+    for i, axis in enumerate(axes):
+        if is_kept(axis) and roi is None:
+            continue
+        # onnxruntime copies a tensor whose shape stays, even at a scale such as 1.1.
+        # That kernel copies each axis whose size stays.
+        is_copy = op("ReduceL1", shape_of(x) - shape_of(out)) == 0
+        if scales is None:
             setting = [None, as_vector([1, sizes(x)[axis], sizes(out)[axis], 2])]
         else:
-            is_kept = scales.value is not None and scales.value[i] == 1
             setting = [_among([1, 1, None, 2], scales, [i])]
-        if is_kept and roi is None:
-            continue
+            if may_be_last:
+                is_last = op("Not", take(scales, axes.index(1)) == 1)
+                stays = size_of(x, axis) == size_of(out, axis)
+                is_copy = op("Or", is_copy, op("And", is_last, stays))
         region = None
         if roi is not None:
             region = _among([0, 0, None, 0, 1, 1, None, 1], roi, [i, i + len(axes)])
         weights = _weights(x, axis, [region, *setting], attrs, out)
+        identity = _eye(positions(out, axis), positions(x, axis), x.dtype)
+        weights = op("Where", is_copy, identity, weights)
         order = [*range(x.ndim)]
         order[axis], order[-1] = order[-1], axis
         g = _transposed(_transposed(g, order) @ weights, order)
@@ -62,8 +83,7 @@ def _weights(
     """Return the matrix from an axis of `x`, in its columns, to that axis of `out`.
 
     The identity is given as one image of a single column for each entry, since some
-    modes resize only images. onnxruntime copies a tensor whose whole shape stays, even
-    at a scale such as 1.1: so the column is doubled, and a copy is told apart.
+    modes resize only images. The column is doubled, so that the result is never a copy.
     """
     assert out.node is not None
     index = positions(x, axis)
@@ -72,9 +92,7 @@ def _weights(
     (resized,) = apply(
         "Resize", [images, *settings], attrs, types=types, opset=out.node.opset
     )
-    weights = op("Transpose", op("Squeeze", op("Gather", resized, 0, axis=3), [0]))
-    is_copy = op("ReduceL1", shape_of(x) - shape_of(out)) == 0
-    return op("Where", is_copy, _eye(positions(out, axis), index, x.dtype), weights)
+    return op("Transpose", op("Squeeze", op("Gather", resized, 0, axis=3), [0]))
 
 
 def _eye(rows: Tensor, columns: Tensor, dtype: np.dtype) -> Tensor:
