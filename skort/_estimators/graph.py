@@ -14,7 +14,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 
 from skort._engines.choice import Compute
-from skort._estimators.graph_inputs import check_arrays, is_table
+from skort._estimators.graph_inputs import check_arrays, is_table, refuse_texts
 from skort._estimators.graph_parameters import hidden_sizes, rate_groups
 from skort._estimators.inputs import check_X, check_X_y
 from skort._estimators.limits import check_model_size
@@ -110,6 +110,7 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     # Checking X
 
     def _checked_X(self, X: Any) -> Any:
+        refuse_texts(X)
         if is_table(self, X, self._fitted_network):
             return check_X(self, X)
         return arrange(check_arrays(self, X), self._fitted_network.declared_inputs)
@@ -117,16 +118,19 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     def _checked_X_y(
         self, X: Any, y: Any, *, reset: bool, multi_output: bool
     ) -> tuple[Any, np.ndarray]:
+        refuse_texts(X)
         if reset:  # the model is read later, once all the data has been checked
             for name in ("_graph", "_fitted_network"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         network = self._fitted_network if hasattr(self, "_graph") else None
         if is_table(self, X, network):
             return check_X_y(self, X, y, reset=reset, multi_output=multi_output)
         arrays = check_arrays(self, X)
+        if network is not None:
+            arrays = arrange(arrays, network.declared_inputs)
         if reset:
             for name in ("feature_names_in_", "n_features_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         # `y` is checked as beside a table, by a twin that may learn that one's columns.
         twin, table = self._twin(vars(self).copy()), np.zeros((len(arrays), 1))
         return arrays, check_X_y(twin, table, y, reset=True, multi_output=True)[1]

@@ -32,6 +32,18 @@ def is_table(estimator: Any, X: Any, network: GraphNetwork | None) -> bool:
     )
 
 
+def refuse_texts(X: Any) -> None:
+    """Name the remedy for texts, or for records, that are given in place of rows."""
+    if isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1:
+        first = next(iter(X), None)
+        if isinstance(first, str | Mapping):
+            raise ValueError(
+                "X must be a table, an array or a dict of arrays, but it is a sequence "
+                f"of {type(first).__name__}. Put a tokenizer that returns such a dict "
+                "before the estimator, in a pipeline."
+            )
+
+
 def check_arrays(estimator: Any, X: Any) -> Arrays:
     """Return finite arrays of numbers, in their own types, with the same rows."""
     if estimator.inputs is not None:

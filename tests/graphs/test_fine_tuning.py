@@ -88,6 +88,13 @@ def test_any_length_predicts_exports_and_survives_a_pickle(fitted, length):
     onnx.checker.check_model(fitted.to_onnx(), full_check=True)
 
 
+@pytest.mark.parametrize("length", [5, 9])
+def test_loss_samples_takes_arrays(fitted, length):
+    other = tokens(40, length)
+    wanted = (expected(fitted, other) - y) ** 2 / 2
+    assert_allclose(fitted.loss_samples(other, y), wanted, atol=1e-5)
+
+
 def test_padding_changes_no_training():
     padded = {name: np.pad(x, [(0, 0), (0, 3)]) for name, x in X.items()}
     same = text().partial_fit(X, y, classes=y).partial_fit(X, y)
@@ -293,6 +300,10 @@ def test_half_precision_trains_in_float32(kind):
         ({"trainable": "block.0.*"}, X, r"nearest are \['blocks.0.\*'"),
         ({"output": "state"}, X, r"no tensor 'state'.*nearest are \['states'"),
         ({"head": (0,)}, X, "layer sizes of 1 or more"),
+        ({"head": (10**6, 10**6)}, X, r"The head holds 4e\+03 GB"),
+        ({}, ["a text"] * 40, "sequence of str. Put a tokenizer"),
+        ({}, pd.Series(["a text"] * 40), "sequence of str"),
+        ({}, [{"input_ids": [1]}] * 40, "sequence of dict"),
         ({"learning_rates": {"table": 1}}, X, "'table'.*no weight that trains"),
         ({"learning_rates": {"head": -1}}, X, "positive numbers"),
         ({"warmup_steps": 2, "solver": "lbfgs"}, X, "stochastic solver"),
@@ -323,12 +334,14 @@ def test_other_lengths_are_checked_too(fitted):
         fitted.predict(longer | {"input_ids": -np.ones((40, 9), int)})
     with pytest.raises(ValueError, match="must be a dict"):
         fitted.predict(np.zeros((3, 10)))
+    with pytest.raises(ValueError, match=r"'attention_mask'.*\(40, 1\) and \(40, 9\)"):
+        fitted.predict(longer | {"attention_mask": np.ones((40, 1))})
     unpooled = text(pooling=None).fit(X, y)
     for call in (
         lambda: unpooled.predict(longer),
         lambda: unpooled.partial_fit(longer, y),
     ):
-        with pytest.raises(ValueError, match=r"MatMul|Gemm"):
+        with pytest.raises(ValueError, match=r"\(9,\).*\(5,\).*without pooling"):
             call()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from skort._engines.tables import cast
 from skort._graph.tensor import TensorType
-from skort._models.imported.columns import Feed, side_by_side, table_dtype
+from skort._models.imported.columns import MASK, Feed, side_by_side, table_dtype
 
 #: The name of an array that was given without one.
 UNNAMED = ""
@@ -55,8 +55,25 @@ def arrange(X: Arrays, inputs: Mapping[str, TensorType]) -> Arrays:
             f"array for each of them. Got {found}."
         )
     arrays = {name: _shaped(name, given[name], *kind) for name, kind in inputs.items()}
+    if MASK in arrays:
+        _check_mask(arrays, inputs)
     rows = ((name, x.shape[1:], inputs[name][0].name) for name, x in arrays.items())
     return Arrays(arrays, side_by_side(rows))
+
+
+def _check_mask(
+    arrays: Mapping[str, np.ndarray], inputs: Mapping[str, TensorType]
+) -> None:
+    """Refuse a mask that is not as long as its sequences. It might be broadcast."""
+    declared, found = (inputs[MASK][1] or ())[1:2], arrays[MASK].shape
+    if not declared or not isinstance(declared[0], str):
+        return
+    for name, (_, shape) in inputs.items():
+        if shape and shape[1:2] == declared and arrays[name].shape[1] != found[1]:
+            raise ValueError(
+                f"X needs an entry of {MASK!r} for each position of {name!r}, but "
+                f"their shapes are {found} and {arrays[name].shape}."
+            )
 
 
 def _shaped(name: str, array: np.ndarray, dtype: np.dtype, shape: Any) -> np.ndarray:

@@ -15,6 +15,7 @@ from skort._graph.shapes import is_static
 from skort._graph.tensor import ROWS, Tensor, op, placeholder
 from skort._models.imported.columns import MASK
 from skort._models.imported.editing import as_nodes, fresh_name, names_in
+from skort._models.imported.reading import check_size
 
 
 class Head(NamedTuple):
@@ -69,8 +70,10 @@ def append_head(
             f"A head needs to know the size of the output {x.name!r}, but its shape is "
             f"{x.shape}. Set pooling=, or choose another tensor with output=."
         )
+    shapes = list(pairwise((prod(row_shape), *head.sizes)))
+    check_size(sum(map(prod, shapes)) * x.dtype.itemsize, "The head")
     weights: dict[str, np.ndarray] = {}
-    for i, (n_in, n_out) in enumerate(pairwise((prod(row_shape), *head.sizes))):
+    for i, (n_in, n_out) in enumerate(shapes):
         # The last layer starts at zero, so that no noise reaches the pretrained ones.
         bound = np.sqrt(6 / n_in) if i + 1 < len(head.sizes) else 0.0
         matrix = head.generator.uniform(-bound, bound, (n_in, n_out))
@@ -85,8 +88,8 @@ def append_head(
 
     tensors = [placeholder(name, w.dtype, w.shape) for name, w in weights.items()]
     y = x if x.ndim == 2 else op("Flatten", x, axis=1)
-    for i, (matrix, bias) in enumerate(zip(tensors[::2], tensors[1::2])):
-        y = (op("Relu", y) if i else y) @ matrix + bias
+    for i, (weight, bias) in enumerate(zip(tensors[::2], tensors[1::2])):
+        y = (op("Relu", y) if i else y) @ weight + bias
     return _append(graph, [x, *tensors], y, "prediction"), tuple(weights)
 
 

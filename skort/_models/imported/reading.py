@@ -26,15 +26,15 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     path = None
     if isinstance(source, onnx.ModelProto):
         subject, model = "The model", onnx.ModelProto()
-        _check_size(_size_of_initializers(source), subject)
+        check_size(_size_of_initializers(source), subject)
         model.CopyFrom(source)
     elif isinstance(source, bytes):
         subject = "The model"
-        _check_size(len(source), subject)
+        check_size(len(source), subject)
         model = _parse(source, subject)
     elif isinstance(source, str | os.PathLike):
         subject, path = f"The file {os.fspath(source)!r}", Path(source)
-        _check_size(path.stat().st_size, subject)
+        check_size(path.stat().st_size, subject)
         model = _parse(path.read_bytes(), subject)
     else:
         raise TypeError(
@@ -44,7 +44,7 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     if not model.graph.output or not model.opset_import:
         raise _damaged(subject, "it lacks a graph, an output or an opset")
 
-    _check_size(_size_of_initializers(model), subject)
+    check_size(_size_of_initializers(model), subject)
     load_external_data(model, path)
     for entry in (*model.opset_import, *model.graph.node):
         if entry.domain == "ai.onnx":  # another name of the standard domain
@@ -68,7 +68,7 @@ def _size_of_initializers(model: onnx.ModelProto) -> int:
     )
 
 
-def _check_size(size: int, subject: str) -> None:
+def check_size(size: int, subject: str) -> None:
     if size > onnx.checker.MAXIMUM_PROTOBUF:
         raise ValueError(
             f"{subject} holds {size / 1e9:.3g} GB, which is beyond ONNX's limit of 2 "

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -33,7 +34,8 @@ def resized(network: GraphNetwork, X: Any) -> GraphNetwork:
 @cached
 def _resized(network: GraphNetwork, feeds: tuple[Feed, ...], size: int) -> GraphNetwork:
     result = replace(network, feeds=feeds, n_features=size)
-    shape: Any = result.model_output(*result.placeholders()).known_shape
+    with _naming_sizes(network, feeds):
+        shape: Any = result.model_output(*result.placeholders()).known_shape
     if shape and shape[0] == ROWS and is_static(shape[1:]):
         _check_width(prod(shape[1:]), network)
     return result
@@ -58,7 +60,8 @@ def predict_at_any_size(
         tables = [cast(rows.by_name[x.name], np.dtype(x.dtype)) for x in X.feeds]
         batches = Batches(tables, None, len(rows), size)
         inputs = [*weights, *statistics]
-        part, output = executable.run(batches, (), inputs, (), n_threads)
+        with _naming_sizes(network, X.feeds):
+            part, output = executable.run(batches, (), inputs, (), n_threads)
         _check_width(output.size // len(rows), network)
         parts.append(part)
     return np.concatenate(parts)
@@ -87,6 +90,18 @@ def _compiled(
     program.outputs["prediction"] = link(network.as_rows(output), *statistics)
     program.outputs["output"] = output
     return compile_program(program, "standard", device)
+
+
+@contextmanager
+def _naming_sizes(network: GraphNetwork, feeds: Sequence[Feed]) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        new, old = ({x.name: x.row_shape for x in y} for y in (feeds, network.feeds))
+        raise ValueError(
+            f"The model fails on rows of the shapes {new}, having been fitted on "
+            f"{old}. A head without pooling takes only the sizes of its fit. {error}"
+        ) from None
 
 
 def _check_width(width: int, network: GraphNetwork) -> None:
