@@ -273,6 +273,24 @@ def test_patterns_find_the_weights_that_the_older_exporter_renamed():
     assert weight in renamed
 
 
+@pytest.mark.filterwarnings("ignore:.*other rows", "error:The model is quantized")
+def test_training_before_a_quantized_layer_gets_a_warning():
+    model = parse(
+        """f (float[N, 8] x) => (float[N, 8] y) {
+            h = Mul(x, w)
+            q, scale, zero = DynamicQuantizeLinear(h)
+            product = MatMulInteger(q, matrix, zero)
+            number = Cast <to = 1> (product)
+            y = Mul(number, scale)
+        }""",
+        w=np.ones(8, np.float32),
+        matrix=np.eye(8, dtype=np.uint8),
+    )
+    text(model=model, trainable="head").fit(TABLE[:40], y)
+    with pytest.warns(UserWarning, match="quantized, at its DynamicQuantizeLinear"):
+        text(model=model, trainable="w").fit(TABLE[:40], y)
+
+
 @pytest.mark.parametrize("kind", ["FLOAT16", "BFLOAT16"])
 def test_half_precision_trains_in_float32(kind):
     element = getattr(onnx.TensorProto, kind)

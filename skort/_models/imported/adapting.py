@@ -94,6 +94,12 @@ def adapt(
     for name, value in zip(names, values):
         if not np.isfinite(value).all():
             raise ValueError(f"The weight {name!r} contains NaN or infinity.")
+    if node := _quantized_after(model.proto.graph, names):
+        warn(
+            f"The model is quantized, at its {node.op_type} node {node.name!r}. "
+            "Quantized weights don't train, and no gradient passes through rounded "
+            "values. Use the float model, or train only a head."
+        )
     batches = (x.shape[0] for x in tensors.values() if x.known_shape)
     fixed_batch = next((size for size in batches if isinstance(size, int)), None)
 
@@ -129,6 +135,19 @@ def _trains_in_half(
     if changes.head is not None or onnx.TensorProto.BFLOAT16 in half.values():
         return True
     return not half.keys().isdisjoint(model.select(trainable, model.float_outputs()))
+
+
+def _quantized_after(
+    graph: onnx.GraphProto, weights: Sequence[str]
+) -> onnx.NodeProto | None:
+    """Return the first node that quantizes values which these weights change."""
+    changed = set(weights)
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and changed.intersection(node.input):
+            if node.op_type.endswith("QuantizeLinear"):
+                return node
+            changed.update(filter(None, node.output))
+    return None
 
 
 def _changed(

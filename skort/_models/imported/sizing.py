@@ -100,7 +100,8 @@ def _naming_sizes(network: GraphNetwork, feeds: Sequence[Feed]) -> Iterator[None
         new, old = ({x.name: x.row_shape for x in y} for y in (feeds, network.feeds))
         raise ValueError(
             f"The model fails on rows of the shapes {new}, having been fitted on "
-            f"{old}. A head without pooling takes only the sizes of its fit. {error}"
+            f"{old}. A table of positions, or a head without pooling, limits the "
+            f"sizes. {error}"
         ) from None
 
 
