@@ -68,4 +68,7 @@ def resnet_weights() -> str:
 
 
 if __name__ == "__main__":  # fails without a network, unless all is downloaded
-    minilm(), minilm_for_torch(), resnet_weights(), tokenize(["Casablanca"])
+    try:
+        minilm(), minilm_for_torch(), resnet_weights(), tokenize(["Casablanca"])
+    except OSError as error:
+        raise SystemExit(f"huggingface.co: {error}") from None

@@ -43,7 +43,8 @@ def resnet(tmp_path_factory):
     """The export's path, and the name of the tensor before its own pooling."""
     path = tmp_path_factory.mktemp("resnet") / "resnet18.onnx"
     shapes = [{0: torch.export.Dim("batch")}]
-    torch.onnx.export(ResNet18(), torch.ones(2, 3, 32, 32), path, dynamic_shapes=shapes)
+    example = torch.ones(2, 3, 32, 32)
+    torch.onnx.export(ResNet18(), example, path, dynamic_shapes=shapes, verbose=False)
     nodes = onnx.load(path, load_external_data=False).graph.node
     return path, [node.output[0] for node in nodes if node.op_type == "Relu"][-1]
 
