@@ -307,7 +307,7 @@ class ORTTabularRegressor(_Regressor, _BaseTabular):
         max_iter: int | str = "auto",
         learning_rate_init: float = 0.1,
         loss: str | _abc.Callable[..., _t.Any] = "huber",
-        huber_delta: float = 1.0,
+        huber_delta: float | str = "auto",
         quantile: float | _abc.Sequence[float] = 0.5,
         tweedie_power: float = 1.5,
         categorical_features: _t.Any = "from_dtype",

@@ -109,8 +109,12 @@ class Batches(NamedTuple):
     streams: Sequence[np.ndarray] = ()
 
 
+class Unshared(np.ndarray):
+    """A part of the state that a run has made, and that the next may overwrite."""
+
+
 class Executable(Protocol):
-    """A program, ready to run. A run changes none of its arguments."""
+    """A program, ready to run. A run changes no argument that is not `Unshared`."""
 
     engine: str
 

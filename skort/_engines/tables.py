@@ -28,7 +28,7 @@ def cast(array: np.ndarray, dtype: np.dtype, name: str = "X") -> np.ndarray:
     except FloatingPointError:
         raise ValueError(
             f"Input {name} contains a value too large for {dtype!r}. Scale it, or use "
-            "dtype='float64'."
+            "a float64 model."
         ) from None
 
 

@@ -100,7 +100,8 @@ TABULAR: Constraints = {
 }
 TABULAR_REGRESSOR: Constraints = {
     **TABULAR,
-    **{x: NETWORK_REGRESSOR[x] for x in ("huber_delta", "quantile", "tweedie_power")},
+    **{x: NETWORK_REGRESSOR[x] for x in ("quantile", "tweedie_power")},
+    "huber_delta": [_POSITIVE, StrOptions({"auto"})],
     "loss": [StrOptions(set(losses.REGRESSION) - {"absolute_squared_error"}), callable],
 }
 TABULAR_CLASSIFIER: Constraints = {

@@ -137,9 +137,11 @@ class BaseNeuralEstimator(BaseORTEstimator):
             solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
             fit = partial(solve, settings, state, rows)
             attributes = partial(draft._attributes, call)
-            run_fit(self, draft, call, data, fit, attributes, validation)
-        if not incremental and is_large(network):  # a stream would need it again
-            release_freed_memory()
+            try:
+                run_fit(self, draft, call, data, fit, attributes, validation)
+            finally:
+                if not incremental and is_large(network):  # a stream needs it again
+                    release_freed_memory()
         return self
 
     def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:

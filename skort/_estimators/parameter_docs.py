@@ -269,6 +269,9 @@ TABULAR_REGRESSOR: Descriptions = {
         'poisson', 'gamma' or 'tweedie', or a function ``(y_true, raw_prediction)``
         written with :mod:`skort.ops`. It sees the target standardised, or with a log
         link divided by its mean.""",
+    "huber_delta": """float or 'auto'
+        The residual, in standard deviations of the target, at which 'huber' turns from
+        squared to linear. 'auto' is ``max(1, sqrt(n_samples / 10_000))``.""",
 }
 TABULAR_FITTED: Descriptions = {
     "weights_": """list of dict of str to ndarray

@@ -50,8 +50,8 @@ from skort._models.tabular.suspects import check_training_text
 from skort._training.data import Samples
 from skort._training.member_step import MemberStep
 
-#: The default epochs for up to this many rows. Beyond, they fall as the square root.
-_EPOCHS, _EPOCH_ROWS, _MIN_EPOCHS = 32, 10_000, 4
+#: Beyond this many rows, the epochs fall and Huber's delta grows as their square root.
+_FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
 #: The largest logit or logarithm that a member may predict.
 _MAX_LOG = 30.0
 #: The most outputs whose means encode a column of many levels.
@@ -77,6 +77,7 @@ class BaseTabular(BaseORTEstimator):
     _raw_range: Sequence[np.ndarray]
     _time_zones: dict[int, str]
     _mixed_columns: list[int]
+    _n_rows: int
 
     def fit(
         self,
@@ -207,11 +208,15 @@ class BaseTabular(BaseORTEstimator):
     def _n_epochs(self, call: FitCall) -> int:
         if not isinstance(self.max_iter, str):
             return int(self.max_iter)
-        share = min(_EPOCH_ROWS / len(call.data.y), 1) ** 0.5
-        return max(round(_EPOCHS * share), _MIN_EPOCHS)
+        return max(round(_EPOCHS / _growth(len(call.data.y))), _MIN_EPOCHS)
+
+    def _loss_parameter(self, loss: Loss) -> float:
+        value: Any = super()._loss_parameter(loss)
+        # With many rows an outlier matters less than Huber's pull towards the median.
+        return _growth(self._n_rows) if isinstance(value, str) else value
 
     def _settings(self, encoder: Encoder, call: FitCall) -> EnsembleSettings:
-        hidden = hidden_sizes(self.hidden_layer_sizes)
+        hidden, self._n_rows = hidden_sizes(self.hidden_layer_sizes), len(call.data.y)
         member = Member((encoder.width, *hidden, call.n_outputs))
         check_model_size(self.n_estimators * member.n_parameters, member.dtype)
         step = self._step(member)
@@ -317,6 +322,10 @@ class BaseTabular(BaseORTEstimator):
 @lru_cache(maxsize=64)
 def _ensemble(units: tuple[int, ...], n_members: int, out_activation: str) -> Ensemble:
     return Ensemble(Member(units), n_members, out_activation)
+
+
+def _growth(n_rows: int) -> float:
+    return max(n_rows / _FEW_ROWS, 1) ** 0.5
 
 
 def _refuse_missing_targets(y: Any) -> None:

@@ -28,6 +28,7 @@ from skort._fitting.split import stratified_split
 from skort._formulas.links import identity
 from skort._inference.predict import linked, predict
 from skort._inference.row_losses import row_losses
+from skort._runtime.devices import to_numpy
 from skort._runtime.warning import warn
 from skort._training.data import Samples, TrainingSet
 from skort._training.dropout import MaskBits
@@ -129,7 +130,7 @@ class _Epochs:
             pass
 
         self._t += len(self._order)
-        self._loss = loss = float(trainer.read()[_TOTAL_LOSS]) / len(order)
+        self._loss = loss = float(to_numpy(trainer.state[_TOTAL_LOSS])) / len(order)
         history.loss_curve.append(loss)
         if settings.verbose:
             print(f"Iteration {len(history.loss_curve)}, loss = {loss:.8f}")

@@ -9,6 +9,8 @@ import platform
 from contextlib import suppress
 from pathlib import Path
 
+from skort._runtime.session import release_pools
+
 
 def total_memory() -> float:
     """Return the machine's bytes, or its container's if they are fewer."""
@@ -23,5 +25,6 @@ def total_memory() -> float:
 
 def release_freed_memory() -> None:
     """glibc keeps what is freed between the blocks still in use, until it is asked."""
+    release_pools()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

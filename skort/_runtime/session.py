@@ -6,6 +6,7 @@ import ctypes
 import os
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from skort._runtime.library import ort, warn_of_mixed_builds
 _COPIES = 3
 _FATAL_ONLY = 4
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+_pooling: list[weakref.ref[Session]] = []
 
 
 class Session:
@@ -29,7 +31,8 @@ class Session:
 
     With `plan_memory` onnxruntime keeps a layout for each set of input shapes that it
     meets: faster if they repeat, a leak if they never do. Without `optimize` it folds
-    no constants, which it would hold for as long as the session lives.
+    no constants, which it would hold for as long as the session lives. If it is `pooled`
+    it keeps a run's memory for the next, until `release_pools`.
     """
 
     def __init__(
@@ -40,6 +43,7 @@ class Session:
         *,
         plan_memory: bool = True,
         optimize: bool = True,
+        pooled: bool = False,
     ) -> None:
         warn_of_mixed_builds()
         self.device = device
@@ -50,6 +54,7 @@ class Session:
         self._is_fused = any(x.domain == kernels.DOMAIN for x in model.opset_import)
         self._plan_memory = plan_memory
         self._optimize = optimize
+        self._pooled = pooled
         self._session = self._open()
         _sessions.add(self)
 
@@ -87,9 +92,9 @@ class Session:
     def _current(self) -> Any:
         if (profile := profiler.current()) is not None:
             return profile.session(self, self._open)
-        if self._session is None:
-            self._session = self._open()
-        return self._session
+        if (session := self._session) is None:
+            self._session = session = self._open()
+        return session
 
     def _open(self, profile_prefix: str = "") -> Any:
         self.device.require()
@@ -98,9 +103,10 @@ class Session:
         options.intra_op_num_threads = self.n_threads
         options.inter_op_num_threads = 1
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # An arena of its own would keep a cached session's peak, and the shared one is
-        # the application's to set.
-        options.enable_cpu_mem_arena = False
+        # An arena keeps a cached session's peak. The shared one is the application's.
+        options.enable_cpu_mem_arena = self._pooled
+        if self._pooled:
+            _pooling.append(weakref.ref(self))
         if self._is_fused:
             kernels.register(options)
         options.log_severity_level = _FATAL_ONLY
@@ -123,6 +129,14 @@ class Session:
         if self.device.provider not in session.get_providers():
             raise DeviceUnavailableError(self.device)
         return session
+
+
+def release_pools() -> None:
+    """Close the pooled sessions. Each opens again when it is next run."""
+    with suppress(IndexError):
+        while True:
+            if (session := _pooling.pop()()) is not None:
+                session._session = None
 
 
 def _create(model: bytes, options: Any, providers: list[Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from skort import ops
 from skort._autodiff.backward import backward
-from skort._engines.program import STEPS, Program
+from skort._engines.program import STEPS, Program, Unshared
 from skort._formulas import penalties, schedules
 from skort._formulas.custom_rule import TracedRule
 from skort._formulas.losses import Loss
@@ -202,7 +202,8 @@ class SlotLayout:
 
     def start(self, weights: Sequence[np.ndarray]) -> list[np.ndarray]:
         feeds = {x.name: weight for x, weight in zip(self._weights, weights)}
-        return [] if self._init is None else self._init.run(feeds)
+        slots = [] if self._init is None else self._init.run(feeds)
+        return [np.require(x, requirements="OW").view(Unshared) for x in slots]
 
     def flatten(self, slots: Slots) -> list[np.ndarray] | None:
         """Return stored slots as state, or None if they no longer fit."""

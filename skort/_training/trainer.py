@@ -73,7 +73,11 @@ class Trainer:
         self._rows_per_call = batch_size * max(1, n_steps)
 
     def read(self) -> list[np.ndarray]:
-        return self.state if self._is_on_cpu else [to_numpy(x) for x in self.state]
+        """Return the state as arrays that no later step changes."""
+        if not self._is_on_cpu:
+            return [to_numpy(x) for x in self.state]
+        self.state = list(map(np.asarray, self.state))  # no longer `Unshared`
+        return self.state
 
     def run(
         self,

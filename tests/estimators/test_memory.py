@@ -89,6 +89,25 @@ def test_a_call_for_each_step_trains_as_a_loop_does(monkeypatch, params):
     trainer.compiled.cache_clear()
 
 
+def test_updates_in_place_spare_the_weights_that_were_kept(monkeypatch):
+    def fit():
+        trainer.compiled.cache_clear()
+        mlp = skort.ORTMLPRegressor(hidden_layer_sizes=5, batch_size=3, random_state=0)
+        mlp.set_params(engine="standard", early_stopping=True, validation_fraction=0.4)
+        mlp.set_params(learning_rate_init=0.1).fit(X.astype(np.float64), y)
+        assert np.argmax(mlp.validation_scores_) < mlp.n_iter_ - 1
+        best = mlp.coefs_[0]
+        mlp.set_params(early_stopping=False).partial_fit(X, y).partial_fit(X, y)
+        assert type(best) is type(mlp.coefs_[0]) is np.ndarray
+        return best, mlp.coefs_[0]
+
+    looped = fit()
+    monkeypatch.setattr(stepwise, "LARGE_STATE", 0)
+    monkeypatch.setattr(stepwise, "_PIECE", 300)
+    assert_allclose(fit(), looped, atol=1e-10)
+    trainer.compiled.cache_clear()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_of_a_large_fit_is_returned():
     growths = run_script("""

@@ -193,3 +193,17 @@ def test_the_display_draws_both_losses():
 
 def test_its_graphs_can_be_saved(tmp_path):
     assert set(skort.save_graphs(fitted(), tmp_path)) >= {"forward", "training"}
+
+
+def test_hubers_delta_grows_with_the_rows():
+    X = np.random.default_rng(0).exponential(size=(40_000, 2))
+    auto, two, one = (
+        skort.ORTTabularRegressor(
+            n_estimators=1, max_iter=1, huber_delta=x, random_state=0
+        )
+        .fit(X[:, :1], X.sum(axis=1))
+        .loss_samples(X[:99, :1], X[:99].sum(axis=1))
+        for x in ("auto", 2, 1)
+    )
+    np.testing.assert_array_equal(auto, two)
+    assert not np.allclose(auto, one)

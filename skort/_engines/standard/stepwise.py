@@ -1,4 +1,4 @@
-"""Training a large state with a call for each step, and updates in short pieces.
+"""Training a large state with a call for each step, and updating it in place.
 
 A Loop holds several more copies of its state. And onnxruntime takes each of an update's
 dozen operators over a whole tensor, at the speed of main memory, where a piece of it
@@ -8,6 +8,7 @@ would stay in the cache.
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from math import prod
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from skort._engines.program import STEPS, Batches, Program
+from skort._engines.program import STEPS, Batches, Program, Unshared
 from skort._engines.standard.executable import MAX_STEPS, each_batch
 from skort._engines.standard.model import flushed, standard_model
 from skort._engines.standard.rewrites import square_by_product
@@ -49,7 +50,9 @@ class StepwiseExecutable:
         self._counter = next(x for x in self._state if x.name == STEPS)
         large = {x: new for x, new in program.state.items() if _size(x) > _PIECE}
         self._updates = [_Update(group) for group in _grouped(large)]
-        read = (x for update in self._updates for x in update.inputs)
+        read = [x for update in self._updates for x in update.inputs]
+        for update in self._updates:
+            update.read_by_others = set(Counter(read) - Counter(update.inputs))
         self._given = [x for x in dict.fromkeys(read) if x not in program.state]
 
         rest = copy.copy(program)
@@ -59,7 +62,8 @@ class StepwiseExecutable:
         self._large, self._small = list(large), list(rest.state)
         model = standard_model(rest, one_step=True)
         self._names = [value.name for value in model.graph.input]
-        self._session = cache(partial(Session, model, plan_memory=False))
+        # Without a pool, a step's activations fragment the heap by about their size.
+        self._session = cache(partial(Session, model, plan_memory=False, pooled=True))
 
     def run(
         self,
@@ -85,7 +89,7 @@ class StepwiseExecutable:
         feeds = [*inputs, *(values[x] for x in (*self._large, *self._small))]
         results = self._session(n_threads).run(dict(zip(self._names, feeds)))
         given = values | dict(zip(self._given, results[len(self._small) :]))
-        values.update(zip(self._small, results))
+        values.update(zip(self._small, map(np.array, results)))  # out of the pool
         side_by_side([x.run(given, values) for x in self._updates], n_threads)
 
 
@@ -94,6 +98,7 @@ class _Update:
 
     def __init__(self, state: Mapping[Tensor, Tensor]) -> None:
         self._old = list(state)
+        self.read_by_others: set[Tensor] = set()
         self.inputs = list({x: 0 for new in state.values() for x in _sources(new)})
         pieces = {
             x: placeholder(f"x{i}", x.dtype, ("piece",) if x.ndim else ())
@@ -112,14 +117,20 @@ class _Update:
         """Put the new arrays into `state`. Yield after each piece."""
         feeds = {f"x{i}": given[x] for i, x in enumerate(self.inputs)}
         flat = {name: x.reshape(-1) for name, x in feeds.items() if x.ndim}
-        results = [np.empty(_size(x), x.dtype) for x in self._old]
+        new = [self._destination(x, state[x]) for x in self._old]
+        results = [x.reshape(-1) for x in new]
         for start in range(0, len(results[0]), _PIECE):
             part = slice(start, start + _PIECE)
             feeds.update((name, x[part]) for name, x in flat.items())
             for result, piece in zip(results, self._session.run(feeds)):
                 result[part] = piece
             yield
-        state.update((x, y.reshape(given[x].shape)) for x, y in zip(self._old, results))
+        state.update(zip(self._old, new))
+
+    def _destination(self, x: Tensor, old: np.ndarray) -> np.ndarray:
+        if isinstance(old, Unshared) and x not in self.read_by_others:
+            return old
+        return np.empty(old.shape, old.dtype).view(Unshared)
 
 
 def _grouped(state: Mapping[Tensor, Tensor]) -> list[dict[Tensor, Tensor]]:
