@@ -41,5 +41,6 @@ def test_demo_prints_equal_scores():
         re.findall(r"^(\w*MLPClassifier) .* (\d\.\d+)$", output, re.MULTILINE)
     )
     theirs, ours = float(scores["MLPClassifier"]), float(scores["ORTMLPClassifier"])
+    assert "trained on the fused engine" in output
     assert theirs > 0.9
     assert ours == pytest.approx(theirs, abs=0.01)

@@ -31,8 +31,8 @@ class Session:
 
     With `plan_memory` onnxruntime keeps a layout for each set of input shapes that it
     meets: faster if they repeat, a leak if they never do. Without `optimize` it folds
-    no constants, which it would hold for as long as the session lives. If it is `pooled`
-    it keeps a run's memory for the next, until `release_pools`.
+    no constants, which it would hold for as long as the session lives. A `pooled` one
+    keeps a run's memory for the next, until `release_pools`.
     """
 
     def __init__(

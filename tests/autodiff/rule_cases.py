@@ -351,7 +351,8 @@ RECURRENT = [
             recurrent(name),
             recurrent(name, optional=True, direction="reverse"),
             recurrent(name, True, lengths=[4, 1, 2], direction="bidirectional"),
-            recurrent(name, True, lengths=[3, 0, 2]),
+            # onnxruntime 1.19.2's RNN leaves the result of an empty sequence unset.
+            recurrent(name, True, lengths=[3, int(name == "RNN"), 2]),
             recurrent(name, optional=True, clip=0.75),
         )
     ),

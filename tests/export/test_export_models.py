@@ -3,10 +3,10 @@
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
+import plain_serving
 import pytest
 from export_helpers import (
     BINARY,
@@ -239,7 +239,7 @@ def served(fitted, tmp_path_factory):
         (folder / f"{name}.pickle").write_bytes(pickle.dumps((model, data)))
         for stem in (name, f"own {name}"):
             (folder / f"{stem}.table").write_bytes(pickle.dumps(plain_table(new_data)))
-    server = Path(__file__).with_name("plain_serving.py")
+    server = plain_serving.__file__
     subprocess.run([sys.executable, "-c", EXPORT_PICKLES, folder], check=True)
     subprocess.run([sys.executable, server, folder], check=True)
     return folder

@@ -3,11 +3,11 @@
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx.parser
+import plain_serving
 import pytest
 from awkward_rows import training_rows
 from export_helpers import X, Y, assert_same_answers, mlp, mlp_classifier, plain_table
@@ -134,7 +134,7 @@ def test_empty_batch_gives_empty_outputs(tmp_path):
     for name, (model, data) in cases.items():
         onnx.save(skort.to_onnx(model, data), tmp_path / f"{name}.onnx")
         (tmp_path / f"{name}.table").write_bytes(pickle.dumps(plain_table(data[:0])))
-    server = Path(__file__).with_name("plain_serving.py")
+    server = plain_serving.__file__
     subprocess.run([sys.executable, server, tmp_path], check=True)
     shapes = {
         name: [x.shape for x in pickle.loads(path.read_bytes()).values()]

@@ -19,7 +19,8 @@ MB = 1e6
 @pytest.fixture(scope="module")
 def result():
     script = Path(__file__).with_name("process_scenarios.py")
-    env = os.environ | {"PYTHONPATH": str(Path(skort.__file__).parents[1])}
+    folders = Path(skort.__file__).parents[1], script.parents[1] / "helpers"
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(
         [sys.executable, script], capture_output=True, text=True, env=env
     )
