@@ -203,7 +203,7 @@ class SlotLayout:
     def start(self, weights: Sequence[np.ndarray]) -> list[np.ndarray]:
         feeds = {x.name: weight for x, weight in zip(self._weights, weights)}
         slots = [] if self._init is None else self._init.run(feeds)
-        return [np.require(x, requirements="OW").view(Unshared) for x in slots]
+        return [np.require(x, requirements=["O", "W"]).view(Unshared) for x in slots]
 
     def flatten(self, slots: Slots) -> list[np.ndarray] | None:
         """Return stored slots as state, or None if they no longer fit."""

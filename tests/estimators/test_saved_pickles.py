@@ -75,3 +75,17 @@ def test_format_1_gains_the_engine(name):
     assert (vars(model)["engine"], model.engine_) == ("auto", "standard")
     with np.load(FOLDER / f"{name}.npz") as saved:
         assert model.partial_fit(saved["X"], saved["y"]).engine_ == "fused"
+
+
+@pytest.mark.parametrize("name", ["ORTSGDRegressor", "ORTSGDClassifier"])
+def test_format_1_with_automatic_batches_trains_on_as_scikit_learn(name):
+    path = FOLDER / "format_1" / "default_batch" / name
+    model = pickle.loads(path.with_suffix(".pickle").read_bytes())
+    saved = dict(np.load(path.with_suffix(".npz")))
+    method = model.decision_function if is_classifier(model) else model.predict
+    assert_allclose(method(saved["X"]), saved["numbers"], rtol=0, atol=1e-9)
+
+    theirs = model.to_sklearn().partial_fit(saved["X"], saved["y"])
+    model.partial_fit(saved["X"], saved["y"])
+    assert_allclose(model.coef_, theirs.coef_, rtol=0, atol=1e-8)
+    assert model.t_ == theirs.t_

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx.parser
+import pandas as pd
 from onnx import numpy_helper
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -49,30 +50,48 @@ def estimators():
         skort.ORTSGDRegressor(average=True, **common),
         skort.ORTSGDClassifier("log_loss", alpha=0.1, **common),
         skort.ORTGraphRegressor(network(1), trainable=["w2", "b2"], **nets),
-        skort.ORTGraphClassifier(network(3), **nets),
+        skort.ORTGraphClassifier(network(2), head=(3,), warmup_steps=20, **nets),
     ]
 
 
-def numbers(model):
+def table():
+    """Return a column of each kind that the tabular estimators encode."""
+    hours = np.round(3000 * X[:, 1]).astype("timedelta64[h]")
+    return {
+        "number": np.where(X[:, 0] > 1, np.nan, X[:, 0]),
+        "flag": X[:, 1] > 0,
+        "few": np.array(["thé", "café"])[(X[:, 2] > 0).astype(int)],
+        "many": np.char.add("shop ", (np.arange(len(X)) % 20).astype(str)),
+        "date": np.datetime64("2020-01-01", "s") + hours,
+    }
+
+
+def numbers(model, X):
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def save(model, folder, X):
+    """Fit and pickle a model. Return what it predicts."""
+    y = CLASSES if is_classifier(model) else Y
+    path = folder / f"{type(model).__name__}.pickle"
+    path.write_bytes(pickle.dumps(model.fit(X, y), 4))
+    return {"y": y, "predictions": model.predict(X), "numbers": numbers(model, X)}
 
 
 def main():
     warnings.simplefilter("ignore", ConvergenceWarning)
     folder = Path(__file__).with_name(f"format_{FORMAT}")
-    folder.mkdir()
+    (tables := folder / "tables").mkdir(parents=True)
     for model in estimators():
-        y = CLASSES if is_classifier(model) else Y
+        saved = save(model, folder, X)
+        after = numbers(model.partial_fit(X, saved["y"]), X)
         path = folder / type(model).__name__
-        path.with_suffix(".pickle").write_bytes(pickle.dumps(model.fit(X, y), 4))
-        np.savez_compressed(
-            path,
-            X=X,
-            y=y,
-            predictions=model.predict(X),
-            numbers=numbers(model),
-            numbers_after_partial_fit=numbers(model.partial_fit(X, y)),
-        )
+        np.savez_compressed(path, X=X, **saved, numbers_after_partial_fit=after)
+    np.savez_compressed(tables / "X", **table())
+    for cls in (skort.ORTTabularRegressor, skort.ORTTabularClassifier):
+        model = cls(n_estimators=2, hidden_layer_sizes=(4,), random_state=0)
+        saved = save(model, tables, pd.DataFrame(table()))
+        np.savez_compressed(tables / cls.__name__, **saved)
 
 
 if __name__ == "__main__":
