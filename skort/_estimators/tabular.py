@@ -52,6 +52,8 @@ from skort._training.member_step import MemberStep
 
 #: Beyond this many rows, the epochs fall and Huber's delta grows as their square root.
 _FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
+#: Beyond `_FEW_ROWS` it falls, so that an epoch decays the weights no further.
+_WEIGHT_DECAY = 0.05
 #: The largest logit or logarithm that a member may predict.
 _MAX_LOG = 30.0
 #: The most outputs whose means encode a column of many levels.
@@ -224,6 +226,7 @@ class BaseTabular(BaseORTEstimator):
             step,
             encoder,
             float(self.learning_rate_init),
+            _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
             self._loss_parameter(step.loss),
             self._n_epochs(call),
             self._compute(),

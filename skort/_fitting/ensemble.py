@@ -39,6 +39,7 @@ class EnsembleSettings(NamedTuple):
     step: MemberStep
     encoder: Encoder
     rate: float
+    weight_decay: float
     loss_parameter: float
     n_epochs: int
     compute: Compute
@@ -197,7 +198,9 @@ class _Fit:
     ) -> Iterator[None]:
         settings, size = self._settings, self._batch_size
         n_rows = settings.n_epochs * self._n_rows[run.fold]
-        h = MemberHyperparameters(settings.rate, settings.loss_parameter, size, n_rows)
+        h = MemberHyperparameters(
+            settings.rate, settings.weight_decay, settings.loss_parameter, size, n_rows
+        )
         order = run.generator.permutation(np.flatnonzero(folds != run.fold))
         trainer = Trainer(settings.step, data, size, self._compute, run.arrays)
         yield from trainer.run(order, h)

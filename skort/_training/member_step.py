@@ -20,13 +20,14 @@ from skort._training.network_step import (
     loss_and_gradients,
 )
 
-_BETA_1, _BETA_2, _EPSILON, _WEIGHT_DECAY = 0.9, 0.95, 1e-8, 0.05
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.95, 1e-8
 
 
 class MemberHyperparameters(NamedTuple):
     """Floats when they are fed, float64 scalar tensors in the graph."""
 
     rate: Any
+    weight_decay: Any
     loss_parameter: Any
     batch_size: Any
     #: The rows of all the epochs, which is the length of the schedule.
@@ -84,7 +85,7 @@ class MemberStep(NamedTuple):
                     for name in "mv"
                 }
                 delta, new_slots = adam.update(grad, slots, w, factor * rate, step)
-                kept = w * (1 - _WEIGHT_DECAY * rate) if about.penalised else w
+                kept = w * (1 - h.weight_decay * rate) if about.penalised else w
                 program.update(w, kept + delta)
                 for name, slot in slots.items():
                     program.update(slot, new_slots[name])

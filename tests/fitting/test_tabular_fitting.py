@@ -142,6 +142,21 @@ def test_default_epochs_fall_as_rows_grow():
     assert model.fit(x, x[:, 0]).n_iter_ == 6
 
 
+def test_an_epoch_decays_the_weights_no_further_on_a_large_table():
+    def kept(n_rows):
+        x = np.arange(n_rows)[:, None] % 2
+        model = regressor(max_iter=1, n_estimators=1, loss=lambda y, raw: 0 * raw)
+        fits = (
+            model.set_params(learning_rate_init=rate).fit(x, x[:, 0]).weights_[0]
+            for rate in (1.0, 1e-12)
+        )
+        after, before = (np.linalg.norm(list(w.values())[1]) for w in fits)
+        return after / before
+
+    assert kept(10_000) < 0.5
+    assert kept(80_000) == pytest.approx(kept(10_000), rel=0.1)
+
+
 def test_copies_predict_the_same():
     for twin in (pickle.loads(pickle.dumps(fitted())), copy.deepcopy(fitted())):
         assert_array_equal(twin.predict(X), fitted().predict(X))
