@@ -6,10 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.base import is_classifier
+
+import skort
 
 FOLDER = Path(__file__).parents[1] / "data" / "pickles"
 SAVED = sorted(f"{x.parent.name}/{x.stem}" for x in FOLDER.glob("*/*.pickle"))
@@ -89,3 +92,19 @@ def test_format_1_with_automatic_batches_trains_on_as_scikit_learn(name):
     model.partial_fit(saved["X"], saved["y"])
     assert_allclose(model.coef_, theirs.coef_, rtol=0, atol=1e-8)
     assert model.t_ == theirs.t_
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/tables/*.pickle")), ids=lambda path: path.stem
+)
+def test_tabular_model_predicts_and_exports_as_when_it_was_saved(path):
+    model = pickle.loads(path.read_bytes())
+    X = pd.DataFrame(dict(np.load(path.with_name("X.npz"))))
+    saved = dict(np.load(path.with_suffix(".npz")))
+    method = model.predict_proba if is_classifier(model) else model.predict
+    # The columns are encoded in float32.
+    assert_allclose(method(X), saved["numbers"], rtol=0, atol=1e-6)
+    assert [x.name for x in skort.to_onnx(model, X).graph.input] == list(X)
+    assert clone(model).fit(X, saved["y"]).score(X, saved["y"]) == pytest.approx(
+        model.score(X, saved["y"]), abs=0.05
+    )
