@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from mlp_twins import (
+    NO,
     TASKS,
+    YES,
     assert_same_model,
     assert_same_weights,
     make_data,
@@ -151,7 +153,7 @@ def test_partial_fit(task, solver, params):
     X, y = make_data(task)
     weight = make_weights(len(y))
     classes = {
-        "binary": ["no", "yes"],
+        "binary": [NO, YES],
         "multiclass": [-3, 7, 17],
         "multilabel": [0, 1, 2],
     }

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from mlp_reference import Reference
-from mlp_twins import assert_same_model, make_data, make_weights, twins
+from mlp_twins import YES, assert_same_model, make_data, make_weights, twins
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from sklearn import clone
@@ -366,7 +366,7 @@ def test_scale_target_with_a_constant_target(value):
 @pytest.mark.parametrize(
     ("task", "class_weight", "params"),
     [
-        ("binary", {"yes": 4.0}, {}),
+        ("binary", {YES: 4.0}, {}),
         ("binary", "balanced", {"solver": "lbfgs", "max_iter": 8}),
         ("multiclass", {-3: 0.5, 7: 2, 17: 3}, {"early_stopping": True}),
         ("multiclass", "balanced", {}),
