@@ -174,5 +174,6 @@ RAW_HELD_OUT_CLASSIFICATION = (
     Table("modeldata/lending_club", "Class"),
     Table("Ecdat/HI", "whi", "wght"),
 )
-#: The delay on arrival, from what is known at take-off.
+#: The delay on arrival, from what is known at take-off. It is not held out: it showed
+#: that the weight decay must fall as the rows grow.
 RAW_LARGE = Table("nycflights13/flights", "arr_delay", "arr_time air_time", "time_hour")
