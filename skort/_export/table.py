@@ -40,6 +40,11 @@ class Column:
     #: The zone by whose clock its dates are fed.
     time_zone: str | None = None
 
+    def __eq__(self, other: object) -> bool:
+        # From Python 3.13, the generated method would trace `==` of the sources.
+        is_twin = isinstance(other, Column) and other.source is self.source
+        return is_twin and vars(other) == vars(self)
+
     @property
     def is_text(self) -> bool:
         return self.source.dtype == object

@@ -71,6 +71,12 @@ CASES = {
     "isotonic, SVC": (calibrated(SVC(), "isotonic", ensemble=False), BINARY),
     "temperature": (calibrated(mlp_classifier(), "temperature"), BINARY),
     "temperature, scores": (calibrated(LogisticRegression(), "temperature"), BINARY),
+    "temperature, three classes": (calibrated(logistic(), "temperature"), CLASSES),
+    "temperature, SVC": (calibrated(SVC(), "temperature"), BINARY),
+    "sigmoid, certain votes": (
+        calibrated(RandomForestClassifier(3, random_state=0), "sigmoid"),
+        CLASSES,
+    ),
     "calibrated by skl2onnx": (
         calibrated(LinearDiscriminantAnalysis(), "sigmoid"),
         CLASSES,

@@ -170,25 +170,21 @@ def test_a_failed_fit_leaves_the_model():
     assert_array_equal(model.predict(X), fitted().predict(X))
 
 
-class StopAfterThree:
-    def __init__(self):
-        self.scores = []
-
-    def setup(self, estimator, context): ...
-    def teardown(self, estimator, context): ...
-    def on_fit_task_begin(self, estimator, context): ...
-
-    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
-        self.scores.append(fitted_estimator.score(X, Y))
-        return estimator.n_iter_ == 3
-
-
 def test_callbacks_see_every_epoch_and_can_stop():
-    pytest.importorskip("sklearn.callback")
-    callback = StopAfterThree()
-    model = regressor().set_callbacks(callback).fit(X, Y)
+    scores = []
+
+    class StopAfterThree(pytest.importorskip("sklearn.callback").FitCallback):
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            scores.append(fitted_estimator.score(X, Y))
+            return estimator.n_iter_ == 3
+
+    model = regressor().set_callbacks(StopAfterThree()).fit(X, Y)
     assert model.loss_curve_ == fitted().loss_curve_[:3]
-    assert callback.scores[0] < callback.scores[2] == model.score(X, Y)
+    assert scores[0] < scores[2] == model.score(X, Y)
 
 
 def test_progress_is_shown(capsys):

@@ -75,6 +75,8 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
     x, degree = numbers(table.columns, np.float64), model.degree
     knots = np.array([s.t[degree : len(s.t) - degree] for s in model.bsplines_])
     first, last = knots[:, 0], knots[:, -1]
+    if hasattr(model, "_unique_knot_mask"):  # from 1.10, a constant column gives zeros
+        x = ops.where(constant(model._unique_knot_mask), np.nan, x)
     is_missing = op("Unsqueeze", op("IsNaN", x), [2])
     if model.extrapolation == "periodic":
         turned = first + ufuncs.remainder(x - first, last - first)
@@ -85,7 +87,7 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
     # The last knot is an interval by itself: it is inside, but has no piece above it.
     before, beyond = np.nextafter(first, -np.inf), np.nextafter(last, np.inf)
     intervals = Intervals(x, list(np.c_[knots, beyond]))
-    is_continued = model.extrapolation == "continue"
+    is_continued = model.extrapolation in ("continue", "periodic")
     starts = np.c_[before, knots, beyond] if is_continued else np.c_[first, knots, last]
     series = [_taylor(model, *both) for both in zip(model.bsplines_, starts)]
     y = polynomial(
@@ -100,8 +102,9 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
 
 def _taylor(model: Any, spline: Any, starts: np.ndarray) -> np.ndarray:
     """Return the coefficients by power, interval and basis function."""
-    powers = range(model.degree + 1)
-    series = np.array([spline(starts, nu=k) / math.factorial(k) for k in powers])
+    # From 1.10, a periodic spline is NaN where rounding turns `x` past the last knot.
+    powers, goes_on = range(model.degree + 1), spline.extrapolate is True
+    series = np.array([spline(starts, k, goes_on) / math.factorial(k) for k in powers])
     if model.extrapolation in ("constant", "linear"):
         # Outside, only the first terms of the outermost basis functions go on.
         is_linear = model.extrapolation == "linear"

@@ -5,44 +5,59 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn import calibration
 
 from skort import ops
-from skort._export.converters import outputs
+from skort._export.converters import outputs, ufuncs
 from skort._export.converters.intervals import interpolate
-from skort._export.converters.ufuncs import expit
+from skort._export.frames import on_a_copy
 from skort._export.step import Outputs, Step
 from skort._export.table import Table
 from skort._graph.tensor import Tensor, op
+
+#: From 1.10, scikit-learn prefers probabilities to scores, and calibrates their logits.
+_USES_LOGITS = hasattr(calibration, "_ensure_logits")
+_METHODS = ["decision_function", "predict_proba"][:: -1 if _USES_LOGITS else 1]
 
 
 def calibrated_classifier(step: Step, model: Any, table: Table) -> Outputs:
     parts = []
     for k, fold in enumerate(model.calibrated_classifiers_):
         member = step.child(f"calibrated_classifiers_[{k}]", fold.estimator, table)
-        method = outputs.first_method(
-            fold.estimator, ["decision_function", "predict_proba"]
-        )
+        method = outputs.first_method(fold.estimator, _METHODS)
         y = outputs.response(member.predict(method), method)
+        if method == "predict_proba" and model.method != "isotonic":
+            y = _calibrator_input(fold, y, table)
+        elif model.method == "temperature" and len(fold.classes) == 2:
+            y = outputs.last_column(y) * np.array([-1, 1])
         calibrate = _temperature if model.method == "temperature" else _class_by_class
-        parts.append(calibrate(fold, y, method))
+        parts.append(calibrate(fold, y))
     return outputs.from_probabilities(model, outputs.average(parts))
 
 
-def _temperature(fold: Any, y: Tensor, method: str) -> Tensor:
-    if method == "predict_proba":
-        y = ops.log(y + 1e-12)
-    elif len(fold.classes) == 2:
-        y = outputs.last_column(y) * np.array([-1, 1])
+def _calibrator_input(fold: Any, p: Tensor, table: Table) -> Tensor:
+    if not _USES_LOGITS:
+        return ops.log(p + 1e-12) if fold.method == "temperature" else p
+    dtype = on_a_copy(fold.estimator.predict_proba, table.sample).dtype
+    eps = float(np.finfo(dtype).eps)
+    p = ufuncs.minimum(ufuncs.maximum(p, eps), 1 - eps)
+    if fold.method == "sigmoid":
+        return ops.log(p / (1 - p))
+    is_binary = len(fold.classes) == 2
+    return ops.log(outputs.both_classes(outputs.last_column(p)) if is_binary else p)
+
+
+def _temperature(fold: Any, y: Tensor) -> Tensor:
     return ops.softmax(float(fold.calibrators[0].beta_) * y)
 
 
-def _class_by_class(fold: Any, y: Tensor, method: str) -> Tensor:
+def _class_by_class(fold: Any, y: Tensor) -> Tensor:
     n_classes, curves = len(fold.classes), fold.calibrators
     if n_classes == 2:
         y = outputs.last_column(y)
     if fold.method == "sigmoid":
         a, b = np.array([(curve.a_, curve.b_) for curve in curves]).T
-        p = expit(-(a * y + b))
+        p = ufuncs.expit(-(a * y + b))
     else:
         xp = [curve.X_thresholds_.astype(np.float64) for curve in curves]
         p = interpolate(y, xp, [curve.y_thresholds_ for curve in curves])
