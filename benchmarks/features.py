@@ -18,7 +18,7 @@ from skort import ORTMLPRegressor, ops
 
 def _fit(workload: Workload, dtype: str = "float32", **own: Any) -> Callable[[], Any]:
     X, y, _, _ = workload.data(dtype)
-    return partial(ORTMLPRegressor(**workload.settings, **own).fit, X, y)
+    return partial(ORTMLPRegressor(**workload.settings | own).fit, X, y)
 
 
 def half_squared_error(y_true: Any, raw_prediction: Any) -> Any:
