@@ -1,4 +1,4 @@
-"""Draw docs/performance.png from the first table of docs/performance.md."""
+"""Draw docs/performance.png from the speed-ups of the networks in docs/performance.md."""
 
 from __future__ import annotations
 
@@ -9,20 +9,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-_ROW = re.compile(r"^\| ([\w-]+), (float\d\d) \| ([\d.]+) x \|", re.MULTILINE)
+_ROW = re.compile(r"^\| ([\w-]+) \| ([\d.]+) \(.*\| ([\d.]+) \(", re.MULTILINE)
 
 
 def main() -> None:
-    speed_ups: dict[str, dict[str, float]] = {}
-    for name, dtype, value in _ROW.findall(PAGE.read_text()):
-        speed_ups.setdefault(dtype, {}).setdefault(name, float(value))
+    networks = PAGE.read_text().partition("## Linear models")[0]
+    names, *speed_ups = zip(*_ROW.findall(networks))
+    places = np.arange(len(names))
     figure = Figure(figsize=(7, 3.2), layout="constrained")
     axes = figure.subplots()
-    for offset, (dtype, values) in zip((-0.2, 0.2), speed_ups.items()):
-        places = np.arange(len(values))
-        bars = axes.bar(places + offset, list(values.values()), 0.4, label=dtype)
+    for offset, dtype, values in zip((-0.2, 0.2), ("float32", "float64"), speed_ups):
+        bars = axes.bar(places + offset, np.array(values, float), 0.4, label=dtype)
         axes.bar_label(bars, fmt="%.1f")
-    axes.set_xticks(places, list(values))
+    axes.set_xticks(places, names)
     axes.axhline(1, color="black", linestyle="--", linewidth=1, label="scikit-learn")
     axes.set_ylabel("speed-up of a whole fit")
     axes.margins(y=0.1)
