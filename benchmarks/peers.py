@@ -34,7 +34,8 @@ RATE, MOMENTUM, BETA_1, BETA_2, EPSILON = 1e-3, 0.9, 0.9, 0.999, 1e-8
 #: Holds skort and JAX to AVX2. scikit-learn stays as it is.
 AVX2 = {
     "SKORT_ISA": "avx2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    # YNNPACK ignores the limit, and would multiply matrices with AVX-512.
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
 
