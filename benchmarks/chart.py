@@ -1,4 +1,4 @@
-"""Draw docs/performance.png from the speed-ups of the networks in docs/performance.md."""
+"""Draw docs/performance.png from the networks' speed-ups in docs/performance.md."""
 
 from __future__ import annotations
 
