@@ -13,8 +13,7 @@ _ROW = re.compile(r"^\| ([\w-]+) \| ([\d.]+) \(.*\| ([\d.]+) \(", re.MULTILINE)
 
 
 def main() -> None:
-    networks = PAGE.read_text().partition("## Linear models")[0]
-    names, *speed_ups = zip(*_ROW.findall(networks))
+    names, *speed_ups = zip(*_ROW.findall(PAGE.read_text()))
     places = np.arange(len(names))
     figure = Figure(figsize=(7, 3.2), layout="constrained")
     axes = figure.subplots()
