@@ -28,7 +28,15 @@ from skort._engines.choice import Compute
 from skort._engines.tables import cast
 from skort._estimators import persistence
 from skort._estimators.callbacks import CallbackSupportMixin
-from skort._estimators.inputs import FLOAT32, FLOAT64, check_X, check_X_y, float_type
+from skort._estimators.inputs import (
+    FLOAT32,
+    FLOAT64,
+    check_X,
+    check_X_y,
+    float_type,
+    readable,
+    refuse_times,
+)
 from skort._estimators.tasks import Task
 from skort._fitting.call import FitCall
 from skort._formulas import links
@@ -235,6 +243,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         X, y = self._checked_X_y(X, y, reset=reset, multi_output=self._multi_output)
         if sample_weight is None:
             return X, y, None
+        sample_weight = readable(sample_weight, "sample_weight")
+        refuse_times(sample_weight, "sample_weight")
         weight = _check_sample_weight(sample_weight, X)
         if not weight.any():  # scikit-learn checks this from 1.9
             raise ValueError(

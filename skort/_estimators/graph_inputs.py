@@ -8,6 +8,7 @@ from typing import Any
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from skort._estimators.inputs import readable, refuse_times
 from skort._models.imported.arrays import UNNAMED, Arrays
 from skort._models.imported.graph_network import GraphNetwork
 
@@ -51,6 +52,7 @@ def check_arrays(estimator: Any, X: Any) -> Arrays:
     arrays = {}
     for name, values in (X if _is_dict(X) else {UNNAMED: X}).items():
         label = f"X[{name!r}]" if _is_dict(X) else "X"
+        refuse_times(values := readable(values, label), label)
         try:
             array = check_array(
                 values,

@@ -6,26 +6,35 @@ that it would accept as it is skips it. All else, and every error, goes through.
 
 from __future__ import annotations
 
+import datetime
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from narwhals.dependencies import (
+    get_polars,
+    is_polars_dataframe,
+    is_polars_lazyframe,
+    is_polars_series,
+)
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _get_feature_names, validate_data
 
 from skort._fitting.call import is_finite
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN_TYPES = np.ndarray, sp.csr_array, sp.csr_matrix
+_TIMES = datetime.timedelta, np.timedelta64, np.datetime64
 
 
 def check_X(estimator: Any, X: Any) -> Any:
     """Return a finite array of any numeric type and layout, or a CSR matrix."""
     if _is_plain(estimator, X):
         return X
-    refuse_times(X, "X")
-    X = validate_data(estimator, X, reset=False, **_options(X))
+    refuse_times(X := readable(X, "X"), "X")
+    X = validate_table(estimator, X, reset=False, **_options(X))
     return _numeric(estimator, X)
 
 
@@ -38,10 +47,11 @@ def check_X_y(
             estimator.n_features_in_ = X.shape[1]
             vars(estimator).pop("feature_names_in_", None)
         return X, y
+    X, y = readable(X, "X"), readable(y, "y")
     refuse_times(X, "X")
     if not is_classifier(estimator):
         refuse_times(y, "y")
-    X, y = validate_data(
+    X, y = validate_table(
         estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
     )
     if sp.issparse(y):
@@ -49,6 +59,44 @@ def check_X_y(
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     return _numeric(estimator, X), y
+
+
+def validate_table(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
+    """Call `validate_data`, so that it checks the names of a frame of any library."""
+    if is_polars_dataframe(X) and _get_feature_names(X) is None:
+        X = _Interchange(X)
+    return validate_data(estimator, X, *y, **options)
+
+
+class _Interchange:
+    """scikit-learn 1.8 asks for a frame's names by a protocol that polars 2 lacks."""
+
+    def __init__(self, frame: Any) -> None:
+        self.shape, self.__array__ = frame.shape, frame.__array__
+        self.column_names = lambda: frame.columns
+
+    def __dataframe__(self) -> _Interchange:
+        return self
+
+
+def readable(values: Any, name: str) -> Any:
+    """Return `values`, with the types of polars that numpy lacks converted."""
+    if is_polars_lazyframe(values):
+        raise TypeError(f"{name} is a polars LazyFrame. Pass {name}.collect().")
+    if is_polars_dataframe(values):
+        wide = [k for k, dtype in values.schema.items() if _has_128_bits(dtype)]
+        if wide:
+            return values.with_columns(readable(values[k], name) for k in wide)
+    elif is_polars_series(values) and _has_128_bits(values.dtype):
+        polars = get_polars()
+        narrow = values.cast(polars.Int64, strict=False)
+        fits = narrow.null_count() == values.null_count()
+        return narrow if fits else values.cast(polars.Float64)
+    return values
+
+
+def _has_128_bits(dtype: Any) -> bool:
+    return str(dtype) in ("Int128", "UInt128")
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
@@ -71,27 +119,44 @@ def _numeric(estimator: Any, X: Any) -> Any:
 
 def refuse_times(values: Any, name: str) -> None:
     """numpy would read them as numbers, of an unknown unit, and NaT as -9.2e18."""
-    if hasattr(values, "columns") and hasattr(values, "dtypes"):
-        columns = [
-            k for k, dtype in zip(values.columns, values.dtypes) if _is_time(dtype)
+    if hasattr(type(values), "column_names"):  # Arrow
+        named = zip(values.column_names, values.columns)
+        found: Any = [k for k, column in named if _holds_times(column)]
+    elif hasattr(values, "columns") and hasattr(values, "dtypes"):
+        found = [
+            k
+            for k, dtype in zip(values.columns, values.dtypes)
+            if not _is_number(dtype) and _holds_times(values[k])
         ]
-        found, name = bool(columns), f"{name}, in the columns {columns},"
     else:
-        found = _is_time(getattr(values, "dtype", None))
-        if isinstance(values, list | tuple) and values:
-            first = values[0] if isinstance(values[0], list | tuple) else values[:1]
-            found = any(_is_time(getattr(x, "dtype", None)) for x in first)
+        found = _holds_times(values)
     if found:
+        where = "" if found is True else f", in the columns {found},"
         raise ValueError(
-            f"{name} holds dates or durations. Turn them into numbers of a unit that "
-            "you choose, such as days since a first date."
+            f"{name}{where} holds dates or durations. Turn them into numbers of a unit "
+            "that you choose, such as days since a first date."
         )
 
 
-def _is_time(dtype: Any) -> bool:
+def _holds_times(values: Any) -> bool:
+    if isinstance(values, list | tuple):  # by its first row
+        return any(map(_holds_times, values[:1])) or _has_time_objects(values)
+    if not hasattr(values, "__array__") or _is_number(getattr(values, "dtype", None)):
+        return False
+    array = np.asarray(values)  # which unpacks categories
+    kind = array.dtype.kind
+    return kind in "mM" or (kind == "O" and _has_time_objects(array.flat))
+
+
+def _has_time_objects(values: Iterable[Any]) -> bool:
+    types = set(map(type, values))
+    return any(issubclass(x, _TIMES) or hasattr(x, "strftime") for x in types)
+
+
+def _is_number(dtype: Any) -> bool:
     """Take a type of numpy, pandas or polars."""
-    is_temporal = getattr(dtype, "is_temporal", None)
-    return is_temporal() if is_temporal else getattr(dtype, "kind", "") in ("m", "M")
+    is_numeric = getattr(dtype, "is_numeric", None)
+    return is_numeric() if is_numeric else getattr(dtype, "kind", "O") in "biuf"
 
 
 def has_plain_form(estimator: Any, X: Any, reset: bool = False) -> bool:
