@@ -198,6 +198,39 @@ def test_resize_to_computed_sizes_leaves_the_batch_axis_alone():
     assert operators.count("MatMul") == 1
 
 
+@pytest.mark.parametrize(
+    ("n_in", "n_out"), [(100_000, 150_001), (100_000, 7), (311, 100), (40, 1000)]
+)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        'mode = "nearest"',
+        'mode = "linear", coordinate_transformation_mode = "align_corners"',
+        'mode = "cubic", exclude_outside = 1',
+        'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"',
+        'mode = "linear", antialias = 1',
+        'mode = "cubic", antialias = 1',
+    ],
+)
+def test_resize_of_a_long_axis(settings, n_in, n_out):
+    """A dense matrix for the longest would take 60 GB."""
+    if "antialias" in settings and n_out == 7:
+        n_in = 500
+    width = n_in if n_in > 1000 else "W"
+    model = parse(
+        f"""g (float[N, 1, 1, {width}] x) => (float[N, 1, 1, {n_out}] y) <
+            float[8] roi = {{0, 0, 0, 1.2, 1, 1, 1, 0.3}},
+            int64[4] sizes = {{2, 1, 1, {n_out}}}
+        > {{ y = Resize <{settings}> (x, roi, "", sizes) }}"""
+    )
+    rng = np.random.default_rng(0)
+    x, g = (rng.standard_normal((2, 1, 1, n), np.float32) for n in (n_in, n_out))
+    found = runner(skort.gradient(model, ["x"]))({"x": x, "y_grad": g})
+    # Resize is linear, so its gradient is its transpose.
+    products = (found["y"] * g).astype(float), (x * found["x_grad"]).astype(float)
+    assert products[0].sum() == pytest.approx(products[1].sum(), abs=1e-3)
+
+
 @pytest.mark.parametrize("scales", ["1, 1.1, 2, 1", "1, 2, 1.1, 1", "1, 1, 1.1, 2"])
 def test_cubic_resize_with_a_scale_that_changes_no_size(scales):
     model = parse(
