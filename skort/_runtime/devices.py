@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skort._runtime.errors import explain
 from skort._runtime.library import ort
 
 _CUDA = "CUDAExecutionProvider"
@@ -15,6 +16,7 @@ _CPU = "CPUExecutionProvider"
 # CUDA's codes 35, 100 and 101 mean too old a driver, no GPU, and none of that number.
 _NO_GPU = re.compile(
     r"CUDA failure (35|100|101):|Invalid device ID|CUDA wasn't able to be loaded"
+    r"|CUDA Provider not available|doesn't match any available GPUs"
 )
 
 
@@ -52,7 +54,12 @@ class Device(NamedTuple):
         if self != CPU:
             self.require()
         array = np.asarray(array, order="C")
-        return ort.OrtValue.ortvalue_from_numpy(array, self.kind, self.number)
+        try:
+            return ort.OrtValue.ortvalue_from_numpy(array, self.kind, self.number)
+        except Exception as error:
+            if self.is_missing(error):
+                raise DeviceUnavailableError(self) from None
+            raise explain(error) from None
 
 
 CPU = Device()

@@ -2,9 +2,12 @@
 
 from unittest import mock
 
+import numpy as np
 import onnx
 import pytest
+from numpy.testing import assert_array_equal
 
+import skort
 from skort._runtime import devices
 from skort._runtime.devices import Device, DeviceUnavailableError
 from skort._runtime.library import ort
@@ -53,3 +56,18 @@ def test_only_a_missing_device_is_reported_as_one(runtime, text, expected):
     runtime.InferenceSession.side_effect = RuntimeError(text)
     with pytest.raises(expected):
         open_session()
+
+
+@pytest.mark.parametrize(
+    "text", ["CUDA Provider not available, can't get", "CUDA failure 35: old driver"]
+)
+def test_without_a_gpu_many_rows_are_predicted_on_the_cpu(monkeypatch, text):
+    X = np.random.default_rng(0).normal(size=(20, 3))
+    model = skort.ORTSGDRegressor().fit(X, X[:, 0])
+    expected = model.predict(X)
+    monkeypatch.setattr(Device, "require", lambda self: None)
+    failing = mock.Mock(side_effect=RuntimeError(text))
+    monkeypatch.setattr(ort.OrtValue, "ortvalue_from_numpy", failing)
+    with pytest.warns(UserWarning, match="predicting on the CPU"):
+        assert_array_equal(model.set_params(device="cuda:3").predict(X), expected)
+    assert failing.called

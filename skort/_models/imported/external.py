@@ -35,11 +35,12 @@ def load_external_data(model: onnx.ModelProto, path: Path | None) -> None:
 def _located(name: str, model: Path, where: str) -> Path:
     """Return the real file, which must lie in the model's folder.
 
-    In a model hub's cache both files are links into another folder, so the one that the
-    model really is in counts as well.
+    In a model hub's cache both files are links into other folders. So the one that the
+    model really is in counts as well, and so do the cache's stores of blobs.
     """
     file = (model.parent / name).resolve()
-    folders = model.parent.resolve(), model.resolve().parent
+    folder = model.parent.resolve()
+    folders = folder, model.resolve().parent, *_blob_stores(folder)
     if Path(name).is_absolute() or not any(map(file.is_relative_to, folders)):
         raise ValueError(f"{where}, but {name!r} lies outside the model's folder.")
     if not file.is_file():
@@ -47,6 +48,16 @@ def _located(name: str, model: Path, where: str) -> Path:
             f"{where}, which is missing from {str(model.parent)!r}."
         )
     return file
+
+
+def _blob_stores(folder: Path) -> list[Path]:
+    """Return those of huggingface_hub, for `<cache>/<kind>--<name>/snapshots/...`."""
+    return [
+        owner / "blobs"
+        for above in folder.parents
+        if above.name == "snapshots" and "--" in above.parent.name
+        for owner in (above.parent, above.parent.parent)
+    ]
 
 
 def _read(file: Path, offset: int, length: int | None) -> bytes:
