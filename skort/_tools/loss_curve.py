@@ -37,7 +37,8 @@ class LossCurveDisplay:
         The label of the validation curve and of its axis.
 
     name : str, default=None
-        The model's name in the legend, to tell apart models that share axes.
+        The model's name in the legend, as plain text, to tell apart models that
+        share axes.
 
     validation_loss_curve : array-like of shape (n_losses,), default=None
         The validation loss of each of the last `n_losses` epochs.
@@ -207,7 +208,7 @@ class LossCurveDisplay:
                 color=self.line_.get_color(),
                 linestyle="--",
             )
-            twin.set_ylabel(self.score_name)
+            twin.set_ylabel(_plain(self.score_name))
         _set_legend(ax, twin)
         return self
 
@@ -278,9 +279,17 @@ def _draw(
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.lines import Line2D
 
+    defaults["label"] = _plain(defaults["label"])
     if len(x) == 1:  # a line of one point is invisible
         defaults["marker"] = "o"
     return ax.plot(x, y, **defaults | normalize_kwargs(line_kw, Line2D))[0]
+
+
+def _plain(text: str) -> str:
+    """Keep matplotlib from reading what lies between dollar signs as a formula."""
+    from matplotlib import rcParams
+
+    return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
 
 
 def _twin_of(ax: Axes) -> Axes | None:

@@ -7,6 +7,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import onnx
+from google.protobuf.message import DecodeError
+
 from skort._engines.fused.plan import make_plan
 from skort._engines.fused.values import UnsupportedError
 from skort._engines.standard.model import standard_model
@@ -18,6 +21,9 @@ from skort._inference.predict import forward_program
 from skort._training.data import Form
 from skort._training.gradient_step import GradientStep
 from skort._training.network_step import NetworkStep
+
+_NAMES = "forward.onnx", "gradient.onnx", "training.onnx", "plan.txt"
+_PLAN_HEADING = b"# Written by skort.save_graphs\n"
 
 
 def save_graphs(
@@ -34,7 +40,8 @@ def save_graphs(
         A fitted skort estimator.
 
     folder : str or path-like
-        Where to write. It is made if need be, and files of these names are replaced.
+        Where to write. It is made if need be. The files of an earlier call are
+        replaced or removed, and no other is touched.
 
     Returns
     -------
@@ -51,6 +58,11 @@ def save_graphs(
 
         If the fused engine can run the last of these, its instruction list is written
         beside them as `plan.txt`.
+
+    Raises
+    ------
+    FileExistsError
+        If another file has one of these names. Nothing is written then.
 
     Examples
     --------
@@ -82,16 +94,43 @@ def save_graphs(
     files = {paths[x.name]: standard_model(x).SerializeToString() for x in programs}
     with suppress(UnsupportedError):
         if model.engine != "standard":
-            files[Path(folder, "plan.txt")] = str(make_plan(programs[-1])).encode()
-    Path(folder).mkdir(parents=True, exist_ok=True)
+            plan = str(make_plan(programs[-1]))
+            files[Path(folder, "plan.txt")] = _PLAN_HEADING + plan.encode()
+    _write(Path(folder), files)
+    return paths
+
+
+def _write(folder: Path, files: dict[Path, bytes]) -> None:
+    earlier = {folder / name for name in _NAMES if _was_saved_here(folder / name)}
+    for path in files.keys() - earlier:
+        if os.path.lexists(path):
+            raise FileExistsError(
+                f"{path} exists, and save_graphs did not write it. Move it, or choose "
+                "another folder."
+            )
+    folder.mkdir(parents=True, exist_ok=True)
     # A full disk must not cost the earlier files, so they are replaced last.
     with tempfile.TemporaryDirectory(dir=folder) as drafts:
         for path, content in files.items():
             Path(drafts, path.name).write_bytes(content)
-        Path(folder, "plan.txt").unlink(missing_ok=True)
+        for path in earlier - files.keys():
+            path.unlink()
         for path in files:
             Path(drafts, path.name).replace(path)
-    return paths
+
+
+def _was_saved_here(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    if path.suffix == ".txt":
+        return path.read_bytes().startswith(_PLAN_HEADING)
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        return False
+    # An export is named after its estimator, or has metadata.
+    signature = model.producer_name, model.graph.name, len(model.metadata_props)
+    return signature == ("skort", path.stem, 0)
 
 
 def _form(model: BaseORTEstimator) -> Form:

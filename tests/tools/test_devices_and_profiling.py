@@ -152,6 +152,35 @@ def test_saved_graphs_are_valid_and_named(kind, tmp_path):
         assert any(n.op_type == "Loop" for n in nodes) == (name != "forward")
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plan.txt", lambda est: b"buy milk"),
+        ("forward.onnx", lambda est: b"not a model"),
+        ("forward.onnx", lambda est: est.to_onnx().SerializeToString()),
+        ("training.onnx", lambda est: dense().SerializeToString()),
+    ],
+)
+def test_save_graphs_replaces_no_file_of_the_users(name, content, tmp_path):
+    est, path = fit("MLPRegressor"), tmp_path / name
+    path.write_bytes(before := content(est))
+    with pytest.raises(FileExistsError, match=f"{name} exists"):
+        skort.save_graphs(est, tmp_path)
+    assert {x: x.read_bytes() for x in tmp_path.iterdir()} == {path: before}
+
+
+def test_save_graphs_removes_only_its_own_earlier_files(tmp_path):
+    fewer = fit("MLPRegressor", solver="lbfgs", engine="standard")
+    skort.save_graphs(fit("MLPRegressor"), tmp_path)
+    paths = skort.save_graphs(fewer, tmp_path)
+    assert set(tmp_path.iterdir()) == set(paths.values())
+    mine = [tmp_path / "plan.txt", tmp_path / "training.onnx"]
+    for path in mine:
+        path.write_text("mine")
+    skort.save_graphs(fewer, tmp_path)
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+
+
 def test_saved_forward_graph_predicts(tmp_path):
     est = fit("GraphRegressor", solver="lbfgs")
     paths = skort.save_graphs(est, tmp_path)

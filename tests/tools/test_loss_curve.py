@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -189,3 +190,15 @@ def test_matplotlib_is_needed_only_to_plot():
         [sys.executable, "-c", code], capture_output=True, text=True
     )
     assert "ImportError: LossCurveDisplay needs matplotlib" in result.stderr
+
+
+@pytest.mark.parametrize("parse_math", [True, False])
+@pytest.mark.parametrize("text", ["price_$_vs_cost_$", "$5 to $9", r"a\$b"])
+def test_names_are_drawn_as_they_are(text, parse_math):
+    with pyplot.rc_context({"svg.fonttype": "none", "text.parse_math": parse_math}):
+        display = LossCurveDisplay(
+            loss_curve=[2, 1], validation_scores=[0, 1], name=text, score_name=text
+        ).plot()
+        display.figure_.savefig(picture := io.StringIO(), format="svg")
+    for drawn in (text, f"Training loss ({text})", f"{text} ({text})"):
+        assert f">{drawn}</text>" in picture.getvalue()
