@@ -51,7 +51,7 @@ def abs(x: _Operand) -> _Tensor:
 
 
 def sign(x: _Operand) -> _Tensor:
-    """Return -1, 0 or 1. Its gradient is zero."""
+    """Return -1, 0 or 1, and NaN for NaN. Its gradient is zero."""
     return _op("Sign", *_promote(x))
 
 

@@ -37,6 +37,7 @@ from skort._estimators.inputs import (
     readable,
     refuse_times,
 )
+from skort._estimators.overrides import refuse_private_overrides
 from skort._estimators.tasks import Task
 from skort._fitting.call import FitCall
 from skort._formulas import links
@@ -87,6 +88,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     #: Fitted attributes that a fresh fit may not replace, and so removes.
     _fitted_state: tuple[str, ...]
     _multi_output: bool
+    #: scikit-learn's class for the same model, if it has one.
+    _counterpart: Any = None
     _can_partial_fit = True
     _checked_params: tuple[Any, ...] | None = None
     #: What is not pickled: a callback may save a model, but not the running fit.
@@ -161,6 +164,10 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         """Refuse targets for which the loss is not defined."""
 
     @abstractmethod
+    def _out_activations(self) -> tuple[str, ...]:
+        """Return the values of `out_activation_` that predictions follow."""
+
+    @abstractmethod
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
         """Return an export's outputs."""
 
@@ -180,6 +187,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _draft(self, incremental: bool) -> Self:
         """Return a copy to fit, once its parameters are checked."""
+        if self._counterpart is not None:
+            refuse_private_overrides(self, self._counterpart)
         origin = vars(self).copy()
         draft = self._twin({**origin, "_origin": origin})
         draft._check_params(incremental)
@@ -195,7 +204,9 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> tuple[Task, FitCall]:
         """Have this draft learn the features and the targets, and check the data."""
         resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
-        if not resume:
+        if resume:
+            self._adopt_attributes()
+        else:
             for name in self._fitted_state:
                 self.__dict__.pop(name, None)
         X, y, weight = self._checked_rows(*data, reset=not resume)
@@ -333,7 +344,22 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         """Return the fitted model as it is now, which no later fit changes."""
         model = self._twin(self.__dict__)
         model._check_fitted()
+        model._adopt_attributes()
         return model
+
+    def _adopt_attributes(self) -> None:
+        """Have this twin complete and check fitted attributes that were set by hand."""
+        if "n_features_in_" not in self.__dict__:
+            network, _ = self._model(self._model_dtype())
+            self.__dict__ = {**self.__dict__, "n_features_in_": network.n_features}
+        found = self.__dict__.get("out_activation_")
+        if found is not None and found not in (known := self._out_activations()):
+            raise ValueError(
+                f"out_activation_ is {found!r}, but this {type(self).__name__} can "
+                f"only apply {' or '.join(map(repr, known))}. For another last "
+                "step, transform its predictions or give it as an ONNX model to a "
+                "graph estimator."
+            )
 
     def _predict_rows(
         self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()

@@ -121,7 +121,14 @@ class Classifier(ClassifierMixin, _Estimator):
 
     @property
     def _task(self) -> Classification:
-        return Classification(self.classes_, self._multilabel, self.class_weight)
+        return Classification(
+            np.asarray(self.classes_), self._multilabel, self.class_weight
+        )
+
+    def _out_activations(self) -> tuple[str, ...]:
+        if hasattr(self, "classes_"):
+            return (self._task.out_activation,)
+        return "logistic", "softmax"
 
     def _gives_probabilities(self) -> bool:
         return True
@@ -162,6 +169,8 @@ class Classifier(ClassifierMixin, _Estimator):
         return self._task
 
     def _learn_classes(self, y: np.ndarray, classes: Any, incremental: bool) -> None:
+        if classes is None:  # they may have been set by hand
+            classes = getattr(self, "classes_", None)
         if incremental and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         kind = type_of_target(y, input_name="y", raise_unknown=True)
@@ -183,7 +192,9 @@ class Classifier(ClassifierMixin, _Estimator):
     def _outputs(self, raw: Tensor) -> dict[str, Tensor]:
         label = self._task.validation_link(raw)
         if not self._multilabel:
-            label = take(constant(_exportable(self.classes_), name="classes"), label)
+            label = take(
+                constant(_exportable(self._task.classes), name="classes"), label
+            )
         if self._gives_probabilities():
             return {"label": label, "probabilities": self._probability_link()(raw)}
         return {"label": label, "scores": raw}

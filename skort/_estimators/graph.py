@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 from skort._engines.choice import Compute
 from skort._estimators.graph_inputs import check_arrays, is_table, refuse_texts
@@ -37,11 +38,12 @@ from skort._models.imported.linking import append_link
 from skort._models.imported.reading import ModelSource
 from skort._models.imported.sizing import predict_at_any_size, resized
 from skort._models.imported.trials import gives_probabilities
-from skort._runtime.warning import warn
 from skort._training.network_step import NetworkStep
 
 #: With more weights than this, a penalty of zero is worth a step of its own.
 _MANY_WEIGHTS = 1 << 18
+#: Last steps that do the work of the estimator's own link.
+_PROBABILITIES, _MEANS = ("Sigmoid", "Softmax"), ("Exp", "Softplus")
 
 
 class BaseGraphEstimator(BaseNeuralEstimator):
@@ -71,6 +73,11 @@ class BaseGraphEstimator(BaseNeuralEstimator):
 
     @cached_property
     def _fitted_network(self) -> GraphNetwork:
+        if not hasattr(self, "_graph"):
+            raise NotFittedError(
+                "weights_ was set before the model was read. Call fit or partial_fit "
+                "first, or put the values in the model's initializers."
+            )
         return GraphNetwork.from_builtins(**self._graph)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -192,20 +199,20 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     def _suited_to_task(
         self, network: GraphNetwork, weights: Sequence[np.ndarray], call: FitCall
     ) -> GraphNetwork:
-        remedy = "Export the model without that step, or cut it off with output=."
+        operator, source = network.last_step()
+        remedy = "Export the model without that step, or cut it off with output="
+        remedy += f"{source!r}." if operator in _PROBABILITIES + _MEANS else "."
         if isinstance(self._task, Classification):
-            if gives_probabilities(network, weights):
-                warn(
+            if operator in _PROBABILITIES or gives_probabilities(network, weights):
+                raise ValueError(
                     f"The model's output {network.output!r} stays between 0 and 1, as "
-                    "after a Softmax or a Sigmoid, but it is read as logits, so the "
-                    f"probabilities will be too flat. {remedy}"
+                    f"after a Softmax or a Sigmoid, but it must hold logits. {remedy}"
                 )
             return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))
-        if self.loss in LOG_LINKED and network.last_operator() == "Exp":
-            warn(
-                f"The model's output {network.output!r} comes from an Exp, but with "
-                f"loss={self.loss!r} it is read as a logarithm, so it will be "
-                f"exponentiated twice. {remedy}"
+        if self.loss in LOG_LINKED and operator in _MEANS:
+            raise ValueError(
+                f"The model's output {network.output!r} comes from {operator}, but "
+                f"with loss={self.loss!r} it must be the mean's logarithm. {remedy}"
             )
         return network
 

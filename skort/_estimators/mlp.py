@@ -20,8 +20,6 @@ from skort._runtime.warning import warn
 
 class BaseMLP(BaseNeuralEstimator):
     _weights_attribute = "coefs_"
-    #: scikit-learn's class for the same model.
-    _counterpart: type
 
     activation: str
     hidden_layer_sizes: Any

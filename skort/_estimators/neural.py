@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
 from skort._estimators.callbacks import run_fit
+from skort._estimators.guards import guarded
 from skort._estimators.limits import is_large
 from skort._estimators.tasks import Regression, Task
 from skort._fitting.call import FitCall
@@ -117,6 +118,7 @@ class BaseNeuralEstimator(BaseORTEstimator):
         """
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
+    @guarded
     def _fit(
         self,
         X: Any,

@@ -15,6 +15,7 @@ from skort._engines.tables import cast
 from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
 from skort._estimators.callbacks import run_fit
 from skort._estimators.classifier import Classifier
+from skort._estimators.guards import guarded
 from skort._estimators.init_model import checked_init
 from skort._estimators.inputs import check_X, has_plain_form
 from skort._estimators.limits import check_model_size
@@ -43,7 +44,6 @@ class BaseSGD(BaseORTEstimator):
     #: With `average`: the latest iterate, and the mean that was published beside it.
     _averaging: dict[str, np.ndarray] | None = None
 
-    _counterpart: type
     _losses = losses.LINEAR_REGRESSION
     _passive_aggressive_loss = "epsilon_insensitive"
 
@@ -116,6 +116,7 @@ class BaseSGD(BaseORTEstimator):
             X, y, sample_weight, validation, given=(coef_init, intercept_init)
         )
 
+    @guarded
     def _fit(
         self,
         X: Any,
@@ -151,8 +152,9 @@ class BaseSGD(BaseORTEstimator):
                 model = checked_init(self, (self._counterpart, BaseSGD))
                 self.coef_, self.intercept_ = dense_coef(model), model.intercept_
         if not (call.resume and call.incremental):
-            self.t_, self._averaging, self.loss_curve_ = 1.0, None, []
-            self.validation_scores_ = None
+            self.t_, self._averaging = 1.0, None
+        if not (call.resume and call.incremental and hasattr(self, "loss_curve_")):
+            self.loss_curve_, self.validation_scores_ = [], None
         if coef is not None:
             self.coef_ = _given_weights("coef_init", coef, shape)
         if intercept is not None:
@@ -168,7 +170,7 @@ class BaseSGD(BaseORTEstimator):
         if self.average:
             iterate = latest_iterate(self._averaging, *weights)
             latest = Weights(np.atleast_2d(iterate["coef"]), iterate["intercept"])
-        return network, LinearState(weights, latest, self.t_)
+        return network, LinearState(weights, latest, getattr(self, "t_", 1.0))
 
     def _attributes(self, call: FitCall, state: LinearState) -> dict[str, Any]:
         """Return the fitted attributes of a state that this draft has reached."""

@@ -72,12 +72,7 @@ class Regression(NamedTuple):
         if not np.isfinite(predicted).all():
             return np.nan
         if self.quantiles:
-            y, weight = samples.y[:, 0], samples.weight
-            scores = [
-                d2_pinball_score(y, column, sample_weight=weight, alpha=quantile)
-                for column, quantile in zip(predicted.T, self.quantiles)
-            ]
-            return float(np.mean(scores))
+            return self.pinball_score(samples.y[:, 0], predicted, samples.weight)
         # r2_score's checks take longer than a small epoch, so it gets only edge cases.
         y, weight = samples.y.astype(np.float64, copy=False), samples.weight
         mean = np.average(y, axis=0, weights=weight)
@@ -85,6 +80,14 @@ class Regression(NamedTuple):
         if len(y) < 2 or not spread.all():
             return float(r2_score(y, predicted, sample_weight=weight))
         return float(np.mean(1 - error / spread))
+
+    def pinball_score(self, y: Any, predicted: np.ndarray, weight: Any) -> float:
+        """Return the mean D² of the quantiles' columns."""
+        scores = [
+            d2_pinball_score(y, column, sample_weight=weight, alpha=quantile)
+            for column, quantile in zip(predicted.T, self.quantiles)
+        ]
+        return float(np.mean(scores))
 
     def linear_score(self, samples: Samples, raw: np.ndarray, first: int) -> float:
         return self.score(samples, raw)
@@ -109,8 +112,9 @@ class Classification(NamedTuple):
                 raise ValueError("A multilabel `y` must hold 0/1 indicators.")
             return indicators
         try:
-            codes = self.classes.searchsorted(y)
-            known = (self.classes.take(codes, mode="clip") == y).all()
+            order = self.classes.argsort()  # if set by hand, they may not be sorted
+            codes = order.take(self.classes.searchsorted(y, sorter=order), mode="clip")
+            known = (self.classes.take(codes) == y).all()
         except TypeError:
             known = False
         if not known:

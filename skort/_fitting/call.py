@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -67,6 +68,14 @@ def check_validation_weight(weight: np.ndarray | None) -> None:
         raise ValueError(
             "The sample weights for validation set are all zero, consider using a "
             "different random state."
+        )
+
+
+def refuse_undefined_loss(loss: float | None) -> None:
+    if loss is not None and math.isnan(loss):
+        raise ValueError(
+            "The loss is NaN. Check that it is defined for every target and "
+            "prediction, or try scaling X and y."
         )
 
 

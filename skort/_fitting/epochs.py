@@ -137,6 +137,8 @@ class _Epochs:
         if settings.early_stopping:
             has_stalled = self._validate()
         else:
+            if math.isnan(loss):  # a later epoch's might hide it
+                check_finite(self.state())
             has_stalled = loss > history.best - settings.tol
             history.best = min(history.best, loss)
         count = history.no_improvement_count + 1 if has_stalled else 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skort._engines.choice import Compute
-from skort._fitting.call import MIN_ADAPTIVE_RATE, are_finite
+from skort._fitting.call import MIN_ADAPTIVE_RATE, are_finite, refuse_undefined_loss
 from skort._fitting.seeds import Seed
 from skort._formulas import links
 from skort._inference.predict import predict
@@ -195,6 +195,7 @@ class Problem:
                 "Floating-point under-/overflow occurred at epoch "
                 f"#{len(self.objectives)}. {SCALING_ADVICE}"
             )
+        refuse_undefined_loss(loss)
 
     def latest(self) -> Weights:
         v = self._read()

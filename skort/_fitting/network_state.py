@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from skort._engines.choice import Compute
-from skort._fitting.call import Criterion, are_finite
+from skort._fitting.call import Criterion, are_finite, refuse_undefined_loss
 from skort._graph.network import Network
 from skort._training.network_step import NetworkHyperparameters, NetworkStep, Slots
 
@@ -85,6 +85,7 @@ def check_finite(state: NetworkState) -> NetworkState:
     keeps_best = history is not None and history.early_stopping
     if history and keeps_best and history.loss_curve:
         loss = history.loss_curve[0]
+    refuse_undefined_loss(loss)
     if loss in (np.inf, -np.inf):
         raise ValueError(f"The loss became infinite. {advice} Try scaling X and y.")
     if not keeps_best and has_overflowed(state.optimizer):

@@ -274,9 +274,19 @@ def trace_loss(
             f"The custom loss must return a value per entry, of shape {raw.shape}, but "
             f"it returned the shape {value.shape}. Leave sums and means to skort."
         )
+    if any(map(_mixes_rows, nodes_of([value]))):
+        raise ValueError(
+            "The custom loss sums or averages over rows, so a row's loss would depend "
+            "on its batch. Pass axis=1, or compute that number beforehand."
+        )
     traced = Traced([y, raw], {"loss": value.astype(dtype)})
     separable = not any(map(_mixes_columns, nodes_of([value])))
     return Loss(_CustomFormula(traced), averaged=averaged, separable=separable)
+
+
+def _mixes_rows(node: Node) -> bool:
+    x = node.inputs[0] if node.op_type.startswith("Reduce") else None
+    return x is not None and ROWS in x.shape and ROWS not in node.outputs[0].shape
 
 
 def _mixes_columns(node: Node) -> bool:

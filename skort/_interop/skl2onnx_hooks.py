@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import compose, helper, version_converter
-from sklearn.utils.validation import check_is_fitted
 
 from skort._estimators.base import BaseORTEstimator
 from skort._graph.serialize import to_model
@@ -32,9 +31,9 @@ def variable_type(x: Tensor) -> Any:
 
 
 def parse(estimator: BaseORTEstimator, scope: Any, inputs: Sequence[Any]) -> list[Any]:
-    check_is_fitted(estimator)
     _consume_options(estimator, scope)
     # The inputs' types are not final yet, and nor are the outputs'.
+    estimator = estimator._snapshot()
     X = placeholder("X", np.float32, (ROWS, estimator.n_features_in_))
     return [
         scope.declare_local_variable(name, variable_type(output))
@@ -108,6 +107,7 @@ def _trace(
     estimator: BaseORTEstimator, variables: Sequence[Any]
 ) -> tuple[list[Tensor], dict[str, Tensor]]:
     """Apply the estimator to skl2onnx's inputs, of which a frame has one per column."""
+    estimator = estimator._snapshot()
     name, width = type(estimator).__name__, estimator.n_features_in_
     inputs = []
     for k, variable in enumerate(variables):

@@ -84,7 +84,11 @@ def mlp_to_sklearn(estimator: BaseMLP) -> Any:
     copy_attributes(estimator, model, _ATTRIBUTES)
     layers = layers_in_target_units(estimator, estimator._model_dtype())
     model.coefs_, model.intercepts_ = model._best_coefs, model._best_intercepts = layers
-    model.n_layers_ = len(model.coefs_) + 1
+    model.n_layers_, model.n_outputs_ = (
+        len(model.coefs_) + 1,
+        len(model.intercepts_[-1]),
+    )
+    model.out_activation_ = estimator._task.out_activation
     if unsupported and getattr(model, "best_loss_", None) is not None:
         # The losses to come can't be compared with those so far.
         model.best_loss_, model._no_improvement_count = np.inf, 0

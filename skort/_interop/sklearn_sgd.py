@@ -43,7 +43,7 @@ def sgd_to_sklearn(estimator: BaseSGD) -> Any:
     if model.average:
         mean = {"coef": dense_coef(model), "intercept": model.intercept_}
         iterate = latest_iterate(estimator._averaging, **mean)
-        started = bool(model.average <= model.t_ - 1)
+        started = bool(model.average <= getattr(model, "t_", 1) - 1)
         for name, value in mean.items():
             setattr(model, f"_standard_{name}", np.array(iterate[name], dtype))
             setattr(model, f"_average_{name}", value * started)

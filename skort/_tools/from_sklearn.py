@@ -74,4 +74,5 @@ def from_sklearn(model: Any, **params: Any) -> Any:
     if getattr(model, estimator._weights_attribute, None) is not None:
         estimator._validate_params()  # it may predict before it next trains
         _COPY_STATE[type(model)](model, estimator)
+        estimator._adopt_attributes()
     return estimator

@@ -161,7 +161,6 @@ def test_exports_in_a_pipeline(dtype):
 @pytest.mark.parametrize(
     "labels", [[False, True], ["no", "yes"], [1, 2**40], ["a", "b", "c"]]
 )
-@pytest.mark.filterwarnings("error:.*read as logits")
 def test_classifier_with_a_logit_for_each_class(labels):
     target = np.array(labels)[X[:, : len(labels)].argmax(axis=1)]
     model = dense(3, len(labels))
@@ -263,9 +262,9 @@ def test_skl2onnx_model_with_several_targets_in_one_column():
 
 @pytest.mark.parametrize("reference", [LogisticRegression(), MLPClassifier(max_iter=1)])
 @pytest.mark.parametrize("labels", [X.argmax(axis=1), X[:, :2].argmax(axis=1)])
-def test_model_that_gives_probabilities_gets_a_warning(reference, labels):
+def test_model_that_gives_probabilities_is_refused(reference, labels):
     model = to_onnx(reference.fit(X, labels), np.float32(X[:1]), target_opset=18)
-    with pytest.warns(UserWarning, match="read as logits"):
+    with pytest.raises(ValueError, match="must hold logits"):
         ORTGraphClassifier(model, max_iter=1).fit(X, labels)
 
 
@@ -278,14 +277,13 @@ def test_model_that_gives_probabilities_gets_a_warning(reference, labels):
         (skort.ORTSGDClassifier(loss="log_loss"), LABELS),
     ],
 )
-def test_own_export_of_probabilities_gets_a_warning(source, labels):
+def test_own_export_of_probabilities_is_refused(source, labels):
     model = source.set_params(max_iter=1, random_state=0).fit(X, labels).to_onnx()
-    with pytest.warns(UserWarning, match="read as logits"):
+    with pytest.raises(ValueError, match="must hold logits"):
         ORTGraphClassifier(model, max_iter=1).fit(X, labels)
 
 
-@pytest.mark.filterwarnings("error:.*read as logits")
-def test_logits_that_start_between_0_and_1_get_no_warning():
+def test_logits_that_start_between_0_and_1_train():
     model = parse(
         "f (double[N, 3] x) => (double[N] y) { y = MatMul(x, w) }", w=np.full(3, 0.3)
     )
@@ -293,14 +291,53 @@ def test_logits_that_start_between_0_and_1_get_no_warning():
     assert est.score(X, X[:, 0] > 0) == 1
 
 
-@pytest.mark.filterwarnings("error:.*exponentiated twice")
-def test_poisson_model_that_ends_in_exp_gets_a_warning():
+def test_poisson_model_that_ends_in_exp_is_refused():
     first = regressor(loss="poisson").fit(X, y)
     regressor(first.to_onnx()).fit(X, y)
     mlp = skort.ORTMLPRegressor(hidden_layer_sizes=4, loss="poisson", max_iter=1)
     for source in (first, mlp.fit(X, y)):
-        with pytest.warns(UserWarning, match="exponentiated twice"):
+        with pytest.raises(ValueError, match="logarithm"):
             regressor(source.to_onnx(), loss="poisson").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "loss"),
+    [
+        ("Sigmoid", X[:, 0] > 0, "log_loss"),
+        ("Softmax", LABELS, "log_loss"),
+        ("Exp", y, "poisson"),
+        ("Exp", y, "gamma"),
+        ("Softplus", y, "tweedie"),
+    ],
+)
+def test_the_remedy_for_a_last_link_works(link, target, loss):
+    model = parse(
+        f"""f (double[N, 3] x) => (double[N, K] y) {{
+            raw = MatMul(x, w)
+            linked = {link}(raw)
+            y = Identity(linked)
+        }}""",
+        w=np.zeros((3, 3 if link == "Softmax" else 1)),
+    )
+    cls = ORTGraphClassifier if loss == "log_loss" else ORTGraphRegressor
+    est = cls(model, loss=loss, solver="lbfgs")
+    with pytest.raises(ValueError, match="cut it off with output='raw'"):
+        est.fit(X, target)
+    assert est.set_params(output="raw").fit(X, target).score(X, target) > 0.99
+
+
+def test_logits_that_are_small_only_for_small_features_train():
+    model = parse(
+        """f (double[N, 3] x) => (double[N] y) {
+            gate = Sigmoid(w)
+            shares = Mul(gate, third)
+            y = MatMul(x, shares)
+        }""",
+        w=np.zeros(3),
+        third=np.array(1 / 3),
+    )
+    labels = X.sum(axis=1) > 0
+    assert ORTGraphClassifier(model).fit(X, labels).score(X, labels) > 0.95
 
 
 def test_target_statistics_of_an_export_do_not_train():

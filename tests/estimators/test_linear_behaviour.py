@@ -246,3 +246,15 @@ def test_a_wide_index_out_of_range_is_not_wrapped_round(engine):
     X.indices, X.indptr = np.array([0, 1, 2, 2**32 + 1]), X.indptr.astype(np.int64)
     with pytest.raises(ValueError, match="sparse matrix is malformed"):
         ORTSGDRegressor().fit(X, np.arange(4.0))
+
+
+def test_pa1_keeps_its_last_iterate_until_empty_rows_let_the_mean_start():
+    rows, target = np.array([[0.0, 0], [0, 0], [1, 2]]), np.ones(3)
+    mean, last = (
+        ORTSGDRegressor("epsilon_insensitive", learning_rate="pa1", average=x)
+        .partial_fit(rows, target)
+        .coef_
+        for x in (2, False)
+    )
+    assert last.all()
+    assert_array_equal(mean, last)

@@ -223,13 +223,15 @@ def test_a_new_rate_becomes_the_schedules_base():
 
 def test_early_stopping_rescues_a_fit_that_diverges():
     X, y = make_data("regression")
-    params = {"solver": "sgd", "learning_rate_init": 5.0, "activation": "identity"}
+    params = {"solver": "sgd", "learning_rate_init": 0.5, "activation": "identity"}
     ours, theirs = twins("regression", batch_size=16, **params)
     with pytest.raises(ValueError, match="Solver produced non-finite"):
         ours.fit(X, y)
     with np.errstate(all="ignore"):
         theirs.set_params(early_stopping=True).fit(X, y)
     assert_same_weights(ours.set_params(early_stopping=True).fit(X, y), theirs)
+    with pytest.raises(ValueError, match="The loss is NaN"):  # from the first epoch
+        ours.set_params(learning_rate_init=5.0).fit(X, y)
 
 
 @both

@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import every_estimator
 import numpy as np
 import pytest
 from graph_examples import parse
@@ -185,3 +186,36 @@ def test_loss_samples(kind):
     assert_allclose(est.loss_samples(X, target, weight), expected * weight, atol=1e-12)
     est.set_params(loss=custom)
     assert_allclose(est.loss_samples(X, target), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("undefined", [ops.log, lambda y: ops.sign(ops.log(y))])
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        *((name, {}) for name in every_estimator.NAMES),
+        ("ORTMLPRegressor", {"solver": "lbfgs"}),
+        ("ORTMLPRegressor", {"early_stopping": True}),
+        ("ORTSGDRegressor", {"batch_size": 1, "early_stopping": True}),
+    ],
+)
+def test_a_loss_of_nan_is_an_error(name, params, undefined, engine):
+    """Its gradient is finite, so the weights give no sign of it."""
+    if engine == "fused" and undefined is not ops.log:
+        pytest.skip("The fused engine's Sign gives 0 for NaN.")
+
+    def loss(y_true, raw):
+        return (raw - y_true) ** 2 + undefined(y_true - 0.5)
+
+    model = every_estimator.make(name, loss=loss, **params)
+    with pytest.raises(ValueError, match="The loss is NaN"):
+        model.fit(*every_estimator.data(name))
+
+
+@pytest.mark.parametrize("axis", [None, 0, -2])
+def test_a_loss_that_mixes_rows_is_refused(axis):
+    def loss(y_true, raw):
+        return (raw - y_true) ** 2 / ops.mean(y_true**2, axis, keepdims=True)
+
+    model = every_estimator.make("ORTMLPRegressor", loss=loss)
+    with pytest.raises(ValueError, match="averages over rows"):
+        model.fit(*every_estimator.data("ORTMLPRegressor"))

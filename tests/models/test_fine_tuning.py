@@ -273,8 +273,8 @@ def test_patterns_find_the_weights_that_the_older_exporter_renamed():
     assert weight in renamed
 
 
-@pytest.mark.filterwarnings("ignore:.*other rows", "error:The model is quantized")
-def test_training_before_a_quantized_layer_gets_a_warning():
+@pytest.mark.filterwarnings("ignore:.*other rows")
+def test_training_before_a_quantized_layer_is_refused():
     model = parse(
         """f (float[N, 8] x) => (float[N, 8] y) {
             h = Mul(x, w)
@@ -287,7 +287,7 @@ def test_training_before_a_quantized_layer_gets_a_warning():
         matrix=np.eye(8, dtype=np.uint8),
     )
     text(model=model, trainable="head").fit(TABLE[:40], y)
-    with pytest.warns(UserWarning, match="quantized, at its DynamicQuantizeLinear"):
+    with pytest.raises(ValueError, match="quantized, at its DynamicQuantizeLinear"):
         text(model=model, trainable="w").fit(TABLE[:40], y)
 
 
@@ -395,6 +395,30 @@ def test_external_data_outside_the_folder_is_refused(hub, tmp_path, way):
     hub.write_bytes(model.SerializeToString())
     with pytest.raises(ValueError, match="outside the model's folder"):
         skort.list_weights(hub)
+
+
+@pytest.mark.parametrize("model_store", ["blobs/ab", "models--a--b/blobs"])
+def test_external_data_in_a_store_that_repositories_share(hub, tmp_path, model_store):
+    def stored(file, place):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.write_bytes(file.read_bytes())
+        return place
+
+    cache = tmp_path / "cache"
+    folder = cache / "models--a--b" / "snapshots" / "main" / "onnx"
+    folder.mkdir(parents=True)
+    model, data = folder / "model.onnx", folder / "w"
+    model.symlink_to(stored(hub, cache / model_store / "ab01"))
+    data.symlink_to(blob := stored(hub.with_name("w"), cache / "blobs/cd/cd02"))
+    found = skort.ForwardBackward(model).weights
+    for name, value in initializers_of(dense()).items():
+        assert_array_equal(found[name], value)
+
+    for outside in (cache / "notes", tmp_path / "elsewhere"):
+        blob.unlink()
+        blob.symlink_to(stored(hub.with_name("w"), outside))
+        with pytest.raises(ValueError, match="outside the model's folder"):
+            skort.list_weights(model)
 
 
 def test_model_that_will_not_fit_is_refused_before_it_is_read(tmp_path, monkeypatch):

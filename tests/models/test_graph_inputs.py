@@ -119,7 +119,7 @@ def test_integer_that_float64_would_round_is_refused(value):
 
 
 @pytest.mark.parametrize("start", [0, 1])
-def test_rows_that_influence_each_other_get_a_warning(start):
+def test_rows_that_influence_each_other_are_refused(start):
     model = parse(
         """f (float[N, 6] x) => (float[N] y) {
             h = MatMul(x, w)
@@ -128,11 +128,11 @@ def test_rows_that_influence_each_other_get_a_warning(start):
         }""",
         w=np.full(6, start, np.float32),
     )
-    with pytest.warns(UserWarning, match="depends on the other rows"):
+    with pytest.raises(ValueError, match="depends on the other rows"):
         ORTGraphRegressor(model, max_iter=1).fit(X, y)
 
 
-@pytest.mark.filterwarnings("error:.*depends on the other rows")
+@pytest.mark.filterwarnings("error:.*beside other rows")
 def test_fixed_batch_is_freed():
     reference = torch_reference("residual")
     fixed, free = (

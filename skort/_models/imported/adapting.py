@@ -30,6 +30,9 @@ from skort._runtime.warning import warn
 
 _TRIAL_ROWS = 3
 _REMEDY = "Pick one with output=."
+#: Operators that draw numbers, or round to a grid that their whole batch sets.
+_NOISY = "Bernoulli", "Multinomial", "Random", "DynamicQuantize"
+_BEYOND_ROUNDING = 0.02
 
 
 class Changes(NamedTuple):
@@ -95,10 +98,10 @@ def adapt(
         if not np.isfinite(value).all():
             raise ValueError(f"The weight {name!r} contains NaN or infinity.")
     if node := _quantized_after(model.proto.graph, names):
-        warn(
+        raise ValueError(
             f"The model is quantized, at its {node.op_type} node {node.name!r}. "
             "Quantized weights don't train, and no gradient passes through rounded "
-            "values. Use the float model, or train only a head."
+            "values. Use the float model, or train only a head, with trainable=."
         )
     batches = (x.shape[0] for x in tensors.values() if x.known_shape)
     fixed_batch = next((size for size in batches if isinstance(size, int)), None)
@@ -111,17 +114,27 @@ def adapt(
     )
     values = [value.astype(network.dtype) for value in values]
     width = _width(network, values, fixed_batch)
-    if not rows_are_independent(network, values):
-        warn(
-            f"The model's output {output!r} for a row depends on the other rows of its "
-            "batch, or is random. Training and predictions will change with how the "
-            "rows are split into batches. Remove what acts along the batch axis, or "
-            "export the model in eval mode."
-        )
+    _check_rows_independent(network, values, structure.graph)
     size = sum(x.size for x in model.initializers.values() if x.dtype.kind == "f")
     frozen = frozen_arrays(structure.graph)
     del held  # until here, it kept the detached arrays stored
     return Adapted(replace(network, width=width), values, frozen, head, size)
+
+
+def _check_rows_independent(
+    network: GraphNetwork, values: Sequence[np.ndarray], graph: onnx.GraphProto
+) -> None:
+    """Refuse a model that mixes rows. Warn of one that is only noisy."""
+    if rows_are_independent(network, values):
+        return
+    output = f"The model's output {network.output!r} for a row"
+    is_noisy = any(node.op_type.startswith(_NOISY) for node in graph.node)
+    if not (is_noisy or rows_are_independent(network, values, _BEYOND_ROUNDING)):
+        raise ValueError(
+            f"{output} depends on the other rows of its batch. Remove what acts along "
+            "the batch axis, or export the model in eval mode."
+        )
+    warn(f"{output} is random, or is rounded otherwise beside other rows.")
 
 
 def _trains_in_half(

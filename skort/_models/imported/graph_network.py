@@ -150,13 +150,13 @@ class GraphNetwork(Network):
             placeholder(f"weight/{w.name}", self.dtype, w.shape) for w in self.weights
         ]
 
-    def last_operator(self) -> str | None:
-        """Return the operator that computes the output's values."""
+    def last_step(self) -> tuple[str, str]:
+        """Return the operator that computes the output's values, and its input."""
         makers = {x: node for node in self._parse().graph.node for x in node.output}
         node = makers.get(self.output)
         while node is not None and node.op_type in _REPACKAGING:
             node = makers.get(node.input[0])
-        return None if node is None else node.op_type
+        return (node.op_type, node.input[0]) if node and node.input else ("", "")
 
     def check_rows(self, X: Any) -> None:
         """Refuse values that can't be the integers or indices that the model takes."""
@@ -165,9 +165,11 @@ class GraphNetwork(Network):
         else:
             self._integers.check(X)
 
-    def trial_rows(self, n_rows: int) -> np.ndarray:
+    def trial_rows(
+        self, n_rows: int, low: float = 0.1, high: float = 0.9
+    ) -> np.ndarray:
         """Return arbitrary rows that the model accepts."""
-        X = np.random.default_rng(0).uniform(0.1, 0.9, (n_rows, self.n_features))
+        X = np.random.default_rng(0).uniform(low, high, (n_rows, self.n_features))
         return self._integers.made_valid(X).astype(self.input_dtype)
 
     def with_weights(self, values: Sequence[np.ndarray]) -> onnx.ModelProto:

@@ -40,13 +40,16 @@ def trial_of(network: GraphNetwork) -> Trial:
 _trial = cached(Trial)
 
 
-def are_same_rows(a: np.ndarray, b: np.ndarray) -> bool:
+def are_same_rows(a: np.ndarray, b: np.ndarray, tolerance: float = 1e-4) -> bool:
+    """`tolerance` is a share of the largest entry. Half precision needs a hundredth."""
     scale = np.abs(a[np.isfinite(a)]).max(initial=0)
-    atol = (1e-2 if a.dtype.itemsize < 4 else 1e-4) * float(scale)
+    atol = max(tolerance, 1e-2 * (a.dtype.itemsize < 4)) * float(scale)
     return np.allclose(a.ravel(), b.ravel(), rtol=0, atol=atol, equal_nan=True)
 
 
-def rows_are_independent(network: GraphNetwork, values: Sequence[np.ndarray]) -> bool:
+def rows_are_independent(
+    network: GraphNetwork, values: Sequence[np.ndarray], tolerance: float = 1e-4
+) -> bool:
     """Return whether rows give the same output in one batch as in two."""
     run, X = trial_of(network), network.trial_rows(_ROWS)
     rng = np.random.default_rng(0)
@@ -54,15 +57,17 @@ def rows_are_independent(network: GraphNetwork, values: Sequence[np.ndarray]) ->
     values = [x if x.any() else _shaken(x, 0.1, rng) for x in values]
     apart = np.concatenate([run(part, values).ravel() for part in (X[:2], X[2:])])
     together = run(X, values)
-    return together.size == apart.size and are_same_rows(together, apart)
+    return together.size == apart.size and are_same_rows(together, apart, tolerance)
 
 
 def gives_probabilities(network: GraphNetwork, values: Sequence[np.ndarray]) -> bool:
-    """Return whether the output stays from 0 to 1, even with very different weights."""
-    run, X = trial_of(network), network.trial_rows(_ROWS)
-    rng, margin = np.random.default_rng(0), 1e-3
+    """Return whether the output stays from 0 to 1, whatever the weights and rows."""
+    run, rng, margin = trial_of(network), np.random.default_rng(0), 1e-3
+    rows = network.trial_rows(_ROWS), network.trial_rows(_ROWS, -100, 100)
     for draw in range(_DRAWS):
-        y = run(X, [_shaken(x, 10, rng) for x in values] if draw else values)
+        y = run(
+            rows[draw % 2], [_shaken(x, 10, rng) for x in values] if draw else values
+        )
         if np.any((y < -margin) | (y > 1 + margin)):
             return False
         if not draw and np.isnan(y).all():
