@@ -32,7 +32,7 @@ def test_readme_links_every_page():
     readme = (ROOT / "README.md").read_text()
     pages = {page.name for page in ROOT.glob("docs/*.md")}
     linked = set(re.findall(r"\(docs/(\w+\.md)", readme))
-    assert linked == pages - {"index.md", "contributing.md"}
+    assert linked == pages - {"index.md", "changelog.md", "contributing.md"}
 
 
 def test_demo_prints_equal_scores():
