@@ -34,6 +34,7 @@ from skort._models.imported.adapting import Changes, Rows, adapt
 from skort._models.imported.arrays import Arrays, arrange
 from skort._models.imported.graph_network import GraphNetwork
 from skort._models.imported.heads import Head
+from skort._models.imported.last_step import MEANS, PROBABILITIES
 from skort._models.imported.linking import append_link
 from skort._models.imported.reading import ModelSource
 from skort._models.imported.sizing import predict_at_any_size, resized
@@ -42,8 +43,6 @@ from skort._training.network_step import NetworkStep
 
 #: With more weights than this, a penalty of zero is worth a step of its own.
 _MANY_WEIGHTS = 1 << 18
-#: Last steps that do the work of the estimator's own link.
-_PROBABILITIES, _MEANS = ("Sigmoid", "Softmax"), ("Exp", "Softplus")
 
 
 class BaseGraphEstimator(BaseNeuralEstimator):
@@ -201,15 +200,15 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     ) -> GraphNetwork:
         operator, source = network.last_step()
         remedy = "Export the model without that step, or cut it off with output="
-        remedy += f"{source!r}." if operator in _PROBABILITIES + _MEANS else "."
+        remedy += f"{source!r}." if operator in PROBABILITIES + MEANS else "."
         if isinstance(self._task, Classification):
-            if operator in _PROBABILITIES or gives_probabilities(network, weights):
+            if operator in PROBABILITIES or gives_probabilities(network, weights):
                 raise ValueError(
                     f"The model's output {network.output!r} stays between 0 and 1, as "
                     f"after a Softmax or a Sigmoid, but it must hold logits. {remedy}"
                 )
             return replace(network, is_pair=(network.width, call.n_outputs) == (2, 1))
-        if self.loss in LOG_LINKED and operator in _MEANS:
+        if self.loss in LOG_LINKED and operator in MEANS:
             raise ValueError(
                 f"The model's output {network.output!r} comes from {operator}, but "
                 f"with loss={self.loss!r} it must be the mean's logarithm. {remedy}"

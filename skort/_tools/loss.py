@@ -19,6 +19,7 @@ from skort._models.imported.editing import (
     refuse_names_in_use,
     upgraded,
 )
+from skort._models.imported.last_step import MEANS, PROBABILITIES, last_step
 from skort._models.imported.model import UserModel
 from skort._models.imported.reading import ModelSource
 
@@ -84,6 +85,14 @@ def add_loss(
         raise ValueError(f"reduction must be one of {_REDUCTIONS}. Got {reduction!r}.")
     loaded = UserModel.load(model)
     output = loaded.choose_output(output, remedy="Pick one with output=.")
+    operator, _ = last_step(loaded.proto.graph, output)
+    if (loss == "log_loss" and operator in PROBABILITIES) or (
+        loss in losses.LOG_LINKED and operator in MEANS
+    ):
+        raise ValueError(
+            f"The output {output!r} comes from {operator}, but loss={loss!r} applies "
+            "its own link. Export the model without that step."
+        )
     result = upgraded(loaded.proto)
     graph = result.graph
     refuse_names_in_use(graph, ["y_true", "loss", *["sample_weight"] * weighted])

@@ -287,3 +287,14 @@ def test_forward_backward_errors():
         passes.forward(X)
     with pytest.raises(TypeError, match="Keep its `weights`"):
         pickle.dumps(passes)
+
+
+@pytest.mark.parametrize(
+    ("link", "loss"),
+    [("Sigmoid", "log_loss"), ("Softmax", "log_loss"), ("Exp", "gamma")],
+)
+def test_add_loss_applies_no_link_twice(link, loss):
+    model = parse(f"f (double[N, 3] x) => (double[N, 3] y) {{ y = {link}(x) }}")
+    with pytest.raises(ValueError, match=f"comes from {link}"):
+        skort.add_loss(model, loss)
+    assert skort.add_loss(model).graph.output[-1].name == "loss"

@@ -34,10 +34,9 @@ from skort._models.imported.columns import (
 from skort._models.imported.detached import attach, stand_ins
 from skort._models.imported.editing import data_inputs, upgraded
 from skort._models.imported.indices import IntegerColumns
+from skort._models.imported.last_step import last_step
 from skort._models.imported.names import aliases_of
 
-#: Operators that only change the shape or the type of a result.
-_REPACKAGING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _in_use: WeakValueDictionary[Any, GraphNetwork] = WeakValueDictionary()
 
 
@@ -151,12 +150,7 @@ class GraphNetwork(Network):
         ]
 
     def last_step(self) -> tuple[str, str]:
-        """Return the operator that computes the output's values, and its input."""
-        makers = {x: node for node in self._parse().graph.node for x in node.output}
-        node = makers.get(self.output)
-        while node is not None and node.op_type in _REPACKAGING:
-            node = makers.get(node.input[0])
-        return (node.op_type, node.input[0]) if node and node.input else ("", "")
+        return last_step(self._parse().graph, self.output)
 
     def check_rows(self, X: Any) -> None:
         """Refuse values that can't be the integers or indices that the model takes."""
