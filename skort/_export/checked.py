@@ -6,10 +6,9 @@ thresholds are in the units of its own input.
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,15 +22,24 @@ from skort._export.converters.foreign import link
 from skort._export.frames import on_a_copy
 from skort._export.guards import never_empty
 from skort._export.inputs import Input, declare_inputs
-from skort._export.probes import MISSING, PLAIN_ROWS, missing_values, probes
+from skort._export.metadata import metadata
+from skort._export.probes import (
+    HUGE,
+    INFINITE,
+    MISSING,
+    NEARBY,
+    PLAIN_ROWS,
+    missing_values,
+    probes,
+)
 from skort._export.program import Program
-from skort._export.refusals import refusal
+from skort._export.refusals import answered_anyway, refusal
 from skort._export.rules import trace_model
-from skort._export.step import Record, Trace
+from skort._export.step import Outputs, Record, Trace
 from skort._export.table import Column, Table
+from skort._graph.guards import guarded
 from skort._graph.tensor import ROWS, op, placeholder
 from skort._graph.walk import transform
-from skort._version import __version__
 
 # How many rows pass through each step, to learn its types or to find the one at fault.
 _SAMPLE_ROWS = 32
@@ -39,6 +47,8 @@ _SAMPLE_ROWS = 32
 _CHUNK_SIZE = 2**21
 # How often a step is asked, to find those rows of one probe that it answers.
 _MAX_ATTEMPTS = 16
+# A step on more counts than this is checked only as a part of the whole.
+_MAX_COUNTS = 4096
 
 
 def export(model: Any, X: Any, *, flat_inputs: bool) -> onnx.ModelProto:
@@ -55,8 +65,7 @@ def export(model: Any, X: Any, *, flat_inputs: bool) -> onnx.ModelProto:
     inputs = [entry for entry in inputs if entry.tensor in read]
     if flat_inputs:
         result = _with_flat_inputs(trace, inputs)
-    described = json.dumps([entry.describe() for entry in inputs])
-    helper.set_model_props(result, {"inputs": described, "skort_version": __version__})
+    helper.set_model_props(result, metadata(model, inputs, trace.facts))
     return result
 
 
@@ -66,59 +75,120 @@ def _with_flat_inputs(trace: Trace, inputs: Sequence[Input]) -> onnx.ModelProto:
         x: placeholder(x.name, x.dtype, (ROWS,))
         for x in [entry.tensor for entry in inputs if entry.columns[0].name]
     }
-    outputs = never_empty(compare.outputs_of(trace.records[-1]))
+    outputs = _outputs(trace)
     columns = {x: op("Unsqueeze", vector, [1]) for x, vector in vectors.items()}
     results = transform(list(outputs.values()), replace=columns)
     tensors = [vectors.get(entry.tensor, entry.tensor) for entry in inputs]
     return link(tensors, dict(zip(outputs, results)), trace.functions)
 
 
+def _outputs(trace: Trace) -> Outputs:
+    guards = [guard for guard, _ in trace.guards]
+    return never_empty(compare.outputs_of(trace.records[-1]), guards)
+
+
 def _checked_program(trace: Trace, table: Table) -> Program:
     *parts, whole = trace.records
-    program = Program(table.columns, never_empty(compare.outputs_of(whole)), trace)
-    expected = compare.answers(whole, table.sample)
-    if difference := _difference(whole, program, table, expected):
-        raise _blame(whole, difference, table, kind=None)
-    missing = missing_values(trace)
+    program, missing = (
+        Program(table.columns, _outputs(trace), trace),
+        missing_values(trace),
+    )
+    check = _Check(whole, program, missing)
+    check.compare(table, compare.answers(whole, table.sample), kind=None)
     for record in parts:
+        columns = record.step.table.columns
         # A skort estimator's export is the very graph that it predicts with.
-        is_own = isinstance(record.step.estimator, BaseORTEstimator)
-        if record.is_leaf and not is_own and (outputs := compare.outputs_of(record)):
-            _probe(record, Program(record.step.table.columns, outputs, trace), missing)
-    _probe(whole, program, missing)
+        if not record.is_leaf or isinstance(record.step.estimator, BaseORTEstimator):
+            continue
+        if sum(column.lineage.is_finite for column in columns) > _MAX_COUNTS:
+            continue
+        if outputs := compare.outputs_of(record):
+            outputs = guarded(outputs, [guard for guard, _ in record.guards])
+            _Check(record, Program(columns, outputs, trace), missing).probe()
+    check.probe()
     return program
 
 
-def _probe(record: Record, program: Program, missing: Mapping[Column, Any]) -> None:
-    """Refuse the export if it is wrong on an awkward row that the step answers."""
-    for kind, table in probes(record, missing, _max_rows(record)):
-        # Steps differ in whether they take NaN, so each column has to be tried alone.
-        attempts = 2 * table.n_rows if kind == MISSING else _MAX_ATTEMPTS
-        rows, parts = _answered(record, table, attempts)
-        if all(group[0] >= table.n_rows - PLAIN_ROWS for group in rows):
-            continue
-        table = table.take(np.concatenate(rows))
-        if difference := _difference(record, program, table, _stacked(parts)):
-            raise _blame(record, difference, table, kind)
+class _Check:
+    """Refuses the export if a step's program is wrong on some row."""
 
+    def __init__(
+        self, record: Record, program: Program, missing: Mapping[Column, Any]
+    ) -> None:
+        self._record, self._program = record, program
+        self._probes = probes(record, missing, _max_rows(record))
+        self._usual: Answers | None = None
+        if first := next(self._probes, None):
+            self._probes = chain([first], self._probes)
+            if first.kind == NEARBY:
+                _, parts, _ = _ask(record, first.table, _MAX_ATTEMPTS)
+                self._usual = _stacked(parts) if parts else None
 
-def _answered(
-    record: Record, table: Table, attempts: int
-) -> tuple[list[np.ndarray], list[Answers]]:
-    """Return groups of rows that scikit-learn does not refuse, and its answers."""
-    rows, parts = [], []
-    groups = [np.arange(table.n_rows)]
-    for group in islice(groups, attempts):
+    def compare(self, table: Table, expected: Answers, kind: str | None) -> None:
+        record = self._record
+        if found := _difference(record, self._program, table, expected, self._usual):
+            raise _blame(record, found, table, kind)
+
+    def probe(self) -> None:
+        record = self._record
+        is_whole = record is record.step.trace.records[-1]
+        can_be_bad = not all(c.lineage.is_finite for c in record.step.table.columns)
+        for kind, table in self._probes:
+            # Steps differ in what they refuse, so each column has to be tried alone.
+            is_thorough = kind == MISSING or (kind == INFINITE and is_whole)
+            attempts = 2 * table.n_rows if is_thorough else _MAX_ATTEMPTS
+            rows, parts, refused = _ask(record, table, attempts)
+            for group, error in refused:
+                if can_be_bad and not self._fails(table.take(group)):
+                    raise answered_anyway(record.step, table.take(group), kind, error)
+            if not parts or kind == HUGE or (kind == INFINITE and not is_whole):
+                continue
+            table = table.take(np.concatenate(rows))
+            # What scikit-learn makes of infinity is often an accident.
+            if kind != INFINITE or not self._fails(table):
+                self.compare(table, _stacked(parts), kind)
+
+    def _fails(self, table: Table) -> bool:
         try:
-            parts.append(compare.answers(record, table.take(group).sample))
-            rows.append(group)
-        except Exception:
-            groups += np.array_split(group, 2) if len(group) > 1 else []
-    return rows, parts
+            self._program.run(table)
+        except ValueError:
+            return True
+        return False
+
+
+def _ask(
+    record: Record, table: Table, attempts: int
+) -> tuple[list[np.ndarray], list[Answers], list[tuple[np.ndarray, Exception]]]:
+    """Return groups of rows that scikit-learn answers, its answers, and its refusals.
+
+    If it refuses even the plain rows, it objects to the probe's types, not its values.
+    """
+    rows, parts, refused = [], [], []
+    groups = [np.arange(table.n_rows)]
+    for number, group in enumerate(groups):
+        # pandas would take a row of nothing but NaN for numbers.
+        asked = np.union1d(group, table.n_rows - 1)
+        try:
+            parts.append(compare.answers(record, table.take(asked).sample))
+            rows.append(asked)
+        except Exception as error:
+            if number == 1:
+                return [], [], []
+            if number == 0:
+                groups += [group[-PLAIN_ROWS:], group[:-PLAIN_ROWS]]
+            elif len(group) > 1 and len(groups) < attempts:
+                groups += np.array_split(group, 2)
+            else:
+                refused.append((group, error.with_traceback(None)))
+    return rows, parts, refused
 
 
 def _difference(
-    record: Record, program: Program, table: Table, expected: Answers
+    record: Record,
+    program: Program,
+    table: Table,
+    expected: Answers,
+    usual: Answers | None = None,
 ) -> Difference | None:
     rows, size, parts = np.arange(table.n_rows), _max_rows(record), []
     for chunk in np.split(rows, range(size, len(rows), size)):
@@ -126,7 +196,7 @@ def _difference(
             parts.append(program.run(table.take(chunk)))
         except ValueError as error:
             return Difference(chunk, str(error), is_failure=True)
-    return compare.compare(record, _stacked(parts), expected)
+    return compare.compare(record, _stacked(parts), expected, usual)
 
 
 def _blame(
@@ -141,6 +211,7 @@ def _blame(
         for part in trace.records:
             if not (outputs := compare.outputs_of(part)):
                 continue
+            outputs = guarded(outputs, [guard for guard, _ in part.guards])
             program = Program(table.columns, outputs, trace)
             expected = compare.answers(part, part.step.table.sample)
             if found := _difference(part, program, sample, expected):
@@ -158,4 +229,6 @@ def _max_rows(record: Record) -> int:
 
 
 def _stacked(parts: Sequence[Answers]) -> Answers:
+    if len(parts) == 1:
+        return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

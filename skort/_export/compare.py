@@ -12,8 +12,8 @@ from skort._export.frames import dense, on_a_copy
 from skort._export.step import Outputs, Record
 from skort._export.table import Table, join
 
-#: The share of a column's largest value by which its numbers may differ. It leaves
-#: room for float32 arithmetic in another order.
+#: The share of a column's spread by which its numbers may differ. It leaves room for
+#: float32 arithmetic in another order.
 TOLERANCE = 1e-4
 #: Matrices with a row for each sample, under the names of a program's outputs.
 Answers = Mapping[str, np.ndarray]
@@ -26,7 +26,7 @@ _METHODS = {
 }
 # No input has these names.
 _TABLE_OUTPUTS = {"label": object, "variable": np.float64}
-# The least scale of a column, for one that happens to hold nothing but zeros.
+# The least spread of a column, for one that happens to hold nothing but zeros.
 _FLOORS = {"predict_proba": 1, "transform": 1e-3}
 
 
@@ -65,8 +65,13 @@ def answers(record: Record, X: Any) -> Answers:
     return result
 
 
-def compare(record: Record, actual: Answers, expected: Answers) -> Difference | None:
-    """Return the first difference between two sets of answers, if any."""
+def compare(
+    record: Record, actual: Answers, expected: Answers, usual: Answers | None = None
+) -> Difference | None:
+    """Return the first difference between two sets of answers, if any.
+
+    Answers to `usual` rows show the spread, of which a few rows may tell nothing.
+    """
     is_table = isinstance(record.result, Table)
     for name in filter(actual.__contains__, _METHODS):
         method = "transform" if is_table else _METHODS[name]
@@ -82,7 +87,10 @@ def compare(record: Record, actual: Answers, expected: Answers) -> Difference | 
         if name == "label":
             wrong = (got.astype(object) != wanted) & ~expected.get("ties", np.False_)
         else:
-            wrong = _differs(got, wanted.astype(np.float64), _FLOORS.get(method, 0))
+            scale = _spread(np.r_[wanted, (usual or expected)[name]], method)
+            # No export can be nearer than the model's own precision.
+            rounding = 4 * np.finfo(_precision(record, wanted)).eps
+            wrong = ~np.isclose(got, wanted, rounding, TOLERANCE * scale, True)
         if wrong.any():
             first = tuple(np.argwhere(wrong)[0])
             return Difference(
@@ -107,9 +115,21 @@ def _matrix(value: Any) -> np.ndarray:
     return array.reshape(len(array), -1)
 
 
-def _differs(got: np.ndarray, wanted: np.ndarray, floor: float) -> np.ndarray:
-    scale = np.abs(wanted).max(axis=0, initial=floor, where=np.isfinite(wanted))
-    return ~np.isclose(got, wanted, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
+def _spread(values: np.ndarray, method: str) -> np.ndarray:
+    """Return each column's range, or its size if that is less or it is constant."""
+    values, floor = values.astype(np.float64), _FLOORS.get(method, 0)
+    is_finite = np.isfinite(values)
+    high = values.max(axis=0, initial=-np.inf, where=is_finite)
+    low = values.min(axis=0, initial=np.inf, where=is_finite)
+    size = np.maximum(high, -low)
+    return np.where(high > low, np.minimum(high - low, size), size).clip(floor)
+
+
+def _precision(record: Record, values: np.ndarray) -> type:
+    types = {values.dtype}
+    if isinstance(record.result, Table):
+        types = {column.source.dtype for column in record.result.columns}
+    return np.float32 if np.dtype(np.float32) in types else np.float64
 
 
 def _ties(given: Mapping[str, Any], labels: np.ndarray) -> np.ndarray:

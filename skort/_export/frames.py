@@ -6,7 +6,7 @@ It is an array, a sparse matrix, a frame or a series, of any library.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -59,9 +59,13 @@ def read_columns(X: Any) -> Sequence[np.ndarray]:
 
 
 def as_vector(entries: Any) -> np.ndarray:
-    return (
-        entries if isinstance(entries, np.ndarray) else np.asarray(entries.to_native())
-    )
+    if isinstance(entries, np.ndarray):
+        return entries
+    # numpy's own strings would each take the room of the longest.
+    is_text = entries.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Binary)
+    if is_text and not entries.implementation.is_pandas_like():
+        return np.array(entries.to_list(), object)
+    return np.asarray(entries.to_native())
 
 
 def _matrix(X: Any) -> np.ndarray:
@@ -69,22 +73,19 @@ def _matrix(X: Any) -> np.ndarray:
     return values.reshape(len(values), -1)
 
 
-def with_entries(
-    X: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
-) -> Any:
-    """Return a copy of `X` in which ``X[rows, columns] = values``."""
+def with_columns(X: Any, columns: Mapping[int, np.ndarray]) -> Any:
+    """Return a copy of `X` with other values in the columns at these positions."""
     wrapped = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.Series):
-        frame = with_entries(wrapped.to_frame().to_native(), rows, columns, values)
+        frame = with_columns(wrapped.to_frame().to_native(), columns)
         return nw.from_native(frame, eager_only=True)[:, 0].to_native()
     if not isinstance(wrapped, nw.DataFrame):
-        matrix = _changed(_matrix(X), (rows, columns), values)
+        matrix = _matrix(X).astype(roomy_type(X.dtype))
+        for k, vector in columns.items():
+            matrix[:, k] = vector
         return type(X)(matrix) if sparse.issparse(X) else matrix.reshape(X.shape)
     old = read_columns(X)
-    new = {
-        k: _changed(old[k], rows[columns == k], values[columns == k])
-        for k in np.unique(columns).tolist()
-    }
+    new = {k: vector.astype(roomy_type(old[k].dtype)) for k, vector in columns.items()}
     if wrapped.implementation.is_pandas_like():
         X, library = X.copy(), nw.get_native_namespace(wrapped)
         for k, vector in new.items():  # pandas would infer a type, and make None NaN
@@ -94,6 +95,7 @@ def with_entries(
         nw.new_series(
             wrapped.columns[k],
             _listed(vector) if vector.dtype == object else vector,
+            nw.String() if all(x is None for x in vector) else None,
             backend=wrapped.implementation,
         )
         for k, vector in new.items()
@@ -106,11 +108,6 @@ def _listed(vector: np.ndarray) -> list[Any]:
     return [float(x) if isinstance(x, Decimal) else x for x in vector]
 
 
-def _changed(array: np.ndarray, index: Any, values: np.ndarray) -> np.ndarray:
-    # Integers and bools become floats, which is how an export is fed them.
-    kind = array.dtype.kind
-    result = array.astype(
-        np.float64 if kind in "biu" else array.dtype if kind == "f" else object
-    )
-    result[index] = values
-    return result
+def roomy_type(dtype: np.dtype) -> Any:
+    """Integers and bools become floats, which is how an export is fed them."""
+    return np.float64 if dtype.kind in "biu" else dtype if dtype.kind == "f" else object

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from skort._export.frames import as_vector, read_times
-from skort._export.table import Column, columns_of, float_type, is_missing
+from skort._export.table import (
+    Column,
+    Lineage,
+    as_text,
+    float_type,
+    is_missing,
+    is_number,
+    text_fault,
+)
 from skort._graph.tensor import ROWS, Tensor, placeholder
 
 _OUTPUT_NAMES = ("variable", "label", "probabilities", "scores")
@@ -26,9 +33,15 @@ class Input:
     #: The names or positions of its columns in `X`.
     keys: list[str | int]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, facts: Mapping[Column, Mapping[str, Any]]) -> dict[str, Any]:
         """Return the input's entry in the model's metadata."""
         first = self.columns[0]
+        known = [facts.get(column, {}) for column in self.columns]
+        # A matrix has a list for each fact, with an entry for each column.
+        listed = {
+            key: [x.get(key) for x in known]
+            for key in dict.fromkeys(k for x in known for k in x)
+        }
         return {
             "name": self.tensor.name,
             "columns": self.keys,
@@ -36,6 +49,7 @@ class Input:
             "missing": first.marker if first.is_text else None,
             **({"unit": "seconds"} if first.is_time else {}),
             **({"time_zone": first.time_zone} if first.time_zone else {}),
+            **(known[0] if first.name else listed),
         }
 
 
@@ -53,7 +67,9 @@ def declare_inputs(X: Any) -> list[Input]:
     if X.dtype.kind not in "biuf":
         return [_column_input(f"x{k}", k, X[:, k], None) for k in range(X.shape[1])]
     tensor = placeholder("X", float_type(X.dtype), (ROWS, X.shape[1]))
-    return [Input(tensor, columns_of(tensor), list(range(X.shape[1])))]
+    keys: list[str | int] = list(range(X.shape[1]))
+    columns = [Column(tensor, k, lineage=Lineage((f"x{k}",))) for k in range(len(keys))]
+    return [Input(tensor, columns, keys)]
 
 
 def _frame_inputs(frame: nw.DataFrame[Any]) -> list[Input]:
@@ -82,30 +98,31 @@ def _column_input(
 ) -> Input:
     """Return the input for a vector or a narwhals series."""
     values, times = as_vector(given), read_times(given)
-    is_text, readable, marker = False, values.dtype.kind in "biuf", "nan"
-    if not (readable or times) and values.dtype.kind in "OUT":
-        entries = values.tolist()
-        present = [value for value in entries if not is_missing(value)]
-        if missing := [value for value in entries if is_missing(value)]:
-            missing_is_none = all(value is None for value in missing)
-        is_text = all(isinstance(value, str) for value in present)
-        readable = is_text or all(
-            isinstance(value, Real | Decimal | np.bool_) for value in present
-        )
-        while is_text and marker in present:
-            marker = f"<{marker}>"
-    tensor = placeholder(
-        name, object if is_text else float_type(values.dtype), (ROWS, 1)
-    )
-    fault = ""
-    if not readable:
+    is_text, marker, fault = False, "nan", ""
+    label = key if isinstance(key, str) else f"x{key}"
+    if times or values.dtype.kind not in "biufOSUT":
         types = {type(value).__name__ for value in values if not is_missing(value)}
         kinds = " and ".join(sorted(types)) or values.dtype
         fault = (
             f"column {key!r} of X holds {kinds} values, and an ONNX input takes either "
             "numbers or text. Convert it to one of them."
         )
+    elif values.dtype.kind in "OSUT":
+        entries = values.tolist()
+        present = [value for value in entries if not is_missing(value)]
+        if missing := [value for value in entries if is_missing(value)]:
+            missing_is_none = all(value is None for value in missing)
+        if is_text := not (present and all(map(is_number, present))):
+            texts = set(map(as_text, present))
+            fault = text_fault(label, texts)
+            while marker in texts:
+                marker = f"<{marker}>"
+    tensor = placeholder(
+        name, object if is_text else float_type(values.dtype), (ROWS, 1)
+    )
+    fault = fault or text_fault(label, [label])
     column = Column(tensor, 0, marker, missing_is_none, name, fault)
+    column.lineage = Lineage((label,))
     if times:
         column = replace(column, is_time=True, time_zone=times.time_zone)
     return Input(tensor, [column], [key])

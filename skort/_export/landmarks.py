@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn import preprocessing
 from sklearn.feature_extraction.text import CountVectorizer
 
-from skort._export.step import Step
 from skort._export.table import is_missing
 from skort._export.tree_nodes import Tree, trees_in
+
+if TYPE_CHECKING:
+    from skort._export.step import Step
 
 _MAX_TERMS = 4096
 ENCODERS = (

@@ -14,7 +14,7 @@ from skort._export.step import Outputs, Trace
 from skort._export.table import Column, Table
 from skort._graph.tensor import ROWS, Tensor, placeholder
 from skort._graph.walk import nodes_of, transform
-from skort._runtime.session import Session
+from skort._runtime.plain_session import PlainSession
 
 
 class Program:
@@ -35,7 +35,7 @@ class Program:
         read = {*results, *(x for node in nodes_of(results) for x in node.inputs)}
         fed = {stand_ins.get(x, x): where for x, where in positions.items()}
         self._positions = {x: where for x, where in fed.items() if x in read}
-        self._session: Session | None = None
+        self._session: PlainSession | None = None
         self.inputs = list(self._positions)
         self.model: onnx.ModelProto = link(
             self.inputs, dict(zip(outputs, results)), trace.functions
@@ -50,5 +50,5 @@ class Program:
             shape: Any = table.n_rows, x.shape[1]
             feed = feeds[x.name] = np.full(shape, blank, x.dtype)
             feed[:, [table.columns[k].index for k in positions]] = given[x.name]
-        self._session = self._session or Session(self.model)
-        return dict(zip(self._session.outputs, self._session.run(feeds)))
+        self._session = self._session or PlainSession(self.model)
+        return self._session.run(feeds)

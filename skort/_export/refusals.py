@@ -23,11 +23,26 @@ def refusal(
         problem = f"fails on {rows}. {difference.description}"
     else:
         row = f"row {difference.rows[0]} of X"
-        if kind:
-            values = read_columns(table.take(difference.rows[:1]).sample)
-            row = f"a row with {kind}, {reprlib.repr([x.item() for x in values])}"
+        row = _shown(table, difference.rows[0], kind) if kind else row
         problem = f"answers differently: on {row}, {difference.description}."
     return ValueError(f"The export of {step} {problem} {_remedy(step, kind)}")
+
+
+def answered_anyway(
+    step: Step, table: Table, kind: str, error: Exception
+) -> ValueError:
+    """Return the error for a probe that the step refuses, and its export doesn't."""
+    reason = str(error).partition("\n")[0].rstrip(".")[:200]
+    return ValueError(
+        f"The export of {step} answers {_shown(table, 0, kind)}, which the model "
+        f"refuses ({type(error).__name__}: {reason}). Replace this step, or apply it "
+        "outside the model."
+    )
+
+
+def _shown(table: Table, row: int, kind: str) -> str:
+    values = read_columns(table.take([row]).sample)
+    return f"a row with {kind}, {reprlib.repr([x.item() for x in values])}"
 
 
 def _remedy(step: Step, kind: str | None) -> str:
@@ -43,8 +58,15 @@ def _remedy(step: Step, kind: str | None) -> str:
         )
     if kind == MISSING:
         return "Put a SimpleImputer before it, or replace it."
+    is_rounded = any(column.lineage.error for column in step.table.columns)
+    if step.trace.is_delicate and (is_rounded or not step.path):
+        return (
+            "If an earlier step's rounding puts a value across a threshold, put "
+            "FunctionTransformer(np.round, kw_args={'decimals': 8}) before the trees "
+            "or bins, and fit again. Otherwise replace this step."
+        )
     return (
         "Replace this step, or apply it outside the model. If the cause is rounding, "
-        "standardise its input; if it is a subclass, the export doesn't follow the "
-        "methods that it overrides."
+        "standardise its input, and its target with TransformedTargetRegressor; if it "
+        "is a subclass, the export doesn't follow the methods that it overrides."
     )

@@ -10,6 +10,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.feature_extraction.text import (
     CountVectorizer,
+    HashingVectorizer,
     TfidfTransformer,
     TfidfVectorizer,
 )
@@ -38,6 +39,7 @@ from skort._export.converters import (
     linear,
     multioutput,
     neighbors,
+    networks,
     piecewise,
     scaling,
     tabular,
@@ -45,25 +47,16 @@ from skort._export.converters import (
     thresholds,
     trees,
 )
-from skort._export.rounding import snapped_input
+from skort._export.rounding import decided_input
 from skort._export.step import Outputs, PredictorRule, Step, Trace, TransformerRule
-from skort._export.table import Column, Table, numbers
-from skort._interop.skl2onnx_hooks import apply_estimator
+from skort._export.table import Column, Table
 
 
 def trace_model(model: Any, table: Table) -> Trace:
     """Return the records of a fitted model's steps, of which its own is the last."""
-    trace = Trace(_transform, _predict, snapped_input)
+    trace = Trace(_transform, _predict, decided_input)
     Step(trace, (), model, table).predict()
     return trace
-
-
-def _skort_estimator(step: Step, model: Any, table: Table) -> Outputs:
-    X = numbers(table.columns)
-    outputs = apply_estimator(model, X)
-    if hasattr(model, "decision_function"):  # a linear model, with probabilities or not
-        outputs.setdefault("scores", linear.scores(model, X))
-    return outputs
 
 
 TRANSFORMERS: dict[type, TransformerRule] = {
@@ -71,10 +64,12 @@ TRANSFORMERS: dict[type, TransformerRule] = {
     CountVectorizer: text.count_vectorizer,
     FeatureUnion: composition.feature_union,
     FrozenEstimator: composition.frozen,
+    HashingVectorizer: text.hashing_vectorizer,
     Pipeline: composition.pipeline,
     SelectorMixin: composition.selector,
     TfidfTransformer: text.tfidf_transformer,
     TfidfVectorizer: text.tfidf_vectorizer,
+    composition.Weight: composition.weight,
     impute.KNNImputer: neighbors.knn_imputer,
     impute.MissingIndicator: imputation.missing_indicator,
     impute.SimpleImputer: imputation.simple_imputer,
@@ -107,7 +102,7 @@ PREDICTORS: dict[type, PredictorRule] = {
     OneVsRestClassifier: multioutput.one_vs_rest,
     Pipeline: ensembles.pipeline,
     RegressorChain: multioutput.chain,
-    BaseORTEstimator: _skort_estimator,
+    BaseORTEstimator: networks.estimator,
     TransformedTargetRegressor: ensembles.transformed_target,
     ensemble.BaggingClassifier: ensembles.bagging_classifier,
     ensemble.BaggingRegressor: ensembles.bagging_regressor,

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cache
 from itertools import groupby
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,31 @@ class UnsupportedStep(Exception):
     """A step has no ONNX form. The message gives the reason and the remedy."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
+class Lineage:
+    """Where a column comes from."""
+
+    #: The names of the columns of `X` that it depends on.
+    origins: tuple[str, ...] = ()
+    #: The step that made it, unless it is a column of `X`.
+    step: Any = None
+    #: The column that this step made it from, if that is only one.
+    parent: Column | None = None
+    #: The precision in which it may differ from scikit-learn's, and through which step.
+    error: float = 0.0
+    culprit: Any = None
+    #: Whether it comes from counts or flags, and so needs no guard.
+    is_finite: bool = False
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.origins[:4]) + (", ..." if self.origins[4:] else "")
+
+
+UNTRACED = Lineage()
+
+
+@dataclass(eq=False, slots=True)
 class Column:
     """One column of a matrix, which holds floats or text."""
 
@@ -39,11 +66,17 @@ class Column:
     is_time: bool = False
     #: The zone by whose clock its dates are fed.
     time_zone: str | None = None
+    #: What a converter computed it from. By default that is all of the step's input.
+    parents: tuple[Column, ...] = field(default=(), repr=False)
+    #: Set when its step is converted.
+    lineage: Lineage = field(default=UNTRACED, repr=False)
 
     def __eq__(self, other: object) -> bool:
-        # From Python 3.13, the generated method would trace `==` of the sources.
         is_twin = isinstance(other, Column) and other.source is self.source
-        return is_twin and vars(other) == vars(self)
+        return is_twin and other.index == self.index  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash((self.source, self.index))
 
     @property
     def is_text(self) -> bool:
@@ -68,6 +101,9 @@ class Table:
         """Return groups of the sample's columns, as matrices of text or float64."""
         vectors, result = read_columns(self.sample), {}
         for name, positions in groups.items():
+            if isinstance(vectors, np.ndarray):  # of numbers
+                result[name] = vectors[list(positions)].T.astype(np.float64)
+                continue
             runs = [
                 list(run)
                 for _, run in groupby(positions, lambda k: id(self.columns[k].source))
@@ -86,12 +122,41 @@ def is_missing(value: Any) -> bool:
     return not isinstance(value, str) and str(value) in ("None", "nan", "NaT", "<NA>")
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_)
+
+
+def as_text(value: Any) -> str:
+    """Return the text that is fed for a value, such as an interval of `pandas.cut`."""
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return str(value)
+
+
+def text_fault(name: str, texts: Iterable[str]) -> str:
+    """Say why a column's texts can't be in an export, if they can't."""
+    try:
+        for text in texts:
+            text.encode()
+    except UnicodeEncodeError:
+        return (
+            f"column {name!r} holds {reprlib.repr(text)}, which is not valid Unicode, "
+            "as ONNX's text must be. Decode the data with its right encoding, or with "
+            "errors='replace'."
+        )
+    return ""
+
+
 def _held(values: np.ndarray, column: Column) -> np.ndarray:
     """Return a matrix of scikit-learn's values, as an export holds that column's."""
     if not column.is_text and values.dtype != object:
         return values.astype(np.float64)
-    missing = column.marker if column.is_text else np.nan
-    filled = [missing if is_missing(x) else x for x in values.ravel().tolist()]
+    entries = values.ravel().tolist()
+    filled: list[Any]
+    if column.is_text:
+        filled = [column.marker if is_missing(x) else as_text(x) for x in entries]
+    else:  # an imputer may have filled in a text
+        filled = [x if is_number(x) else np.nan for x in entries]
     return np.array(filled, object if column.is_text else float).reshape(values.shape)
 
 
@@ -109,20 +174,30 @@ def typed_as(sample: Any, columns: Sequence[Column]) -> Table:
             f"it gives {len(vectors)} columns, and its export {len(columns)}. Replace "
             "it, or apply it outside the model."
         )
-    cast = cache(Tensor.astype)
-    typed = []
+
+    @cache
+    def cast(x: Tensor, dtype: np.dtype) -> Tensor:
+        if x.dtype == bool or (x.dtype != object and dtype.kind in "biuf"):
+            return as_type(x, float_type(dtype))
+        return x
+
+    as_type, typed = cache(Tensor.astype), []
     for column, vector in zip(columns, vectors):
-        x = column.source
-        if x.dtype == bool or (x.dtype != object and vector.dtype.kind in "biuf"):
-            x = cast(x, float_type(vector.dtype))
+        x = cast(column.source, vector.dtype)
         typed.append(column if x is column.source else replace(column, source=x))
     return Table(typed, sample)
 
 
-def columns_of(x: Tensor) -> list[Column]:
+def columns_of(x: Tensor, parents: Sequence[Column] = ()) -> list[Column]:
+    """Return the columns of `x`. Each of `parents` gave as many of them, in order."""
     width = x.shape[1]
     assert isinstance(width, int)
-    return [Column(x, index) for index in range(width)]
+    if not parents:
+        return [Column(x, k) for k in range(width)]
+    return [
+        Column(x, k, parents=(parents[k * len(parents) // width],))
+        for k in range(width)
+    ]
 
 
 def join(columns: Iterable[Column], dtype: DTypeLike) -> Tensor:

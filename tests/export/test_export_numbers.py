@@ -156,9 +156,7 @@ def test_missing_indicator_on_text_and_numbers():
 
 def test_neighbours_at_equal_distances_are_refused():
     data = with_nan(TIED[:, :3])
-    message = (
-        r"\(KNNImputer\) .* with a missing value.* equally distant.* SimpleImputer"
-    )
+    message = r"\(KNNImputer\): column 'x1' .* equally distant.* SimpleImputer"
     with pytest.raises(ValueError, match=message):
         skort.to_onnx(fit(data, KNNImputer()), TIED[:3, :3])
     assert_exports(fit(data, SimpleImputer()), TIED[:3, :3], data)

@@ -126,7 +126,7 @@ def test_wrong_converter_is_refused(seed_with_a_wrong_converter):
 def test_wrong_converter_is_caught_here_if_the_export_misses_it(
     seed_with_a_wrong_converter, monkeypatch
 ):
-    monkeypatch.setattr(checked, "probes", lambda *arguments: [])
+    monkeypatch.setattr(checked, "probes", lambda *arguments: iter([]))
     with pytest.raises(AssertionError) as failure:
         check(seed_with_a_wrong_converter)
     assert failure.traceback.filter(lambda entry: entry.name == "assert_same_answers")

@@ -290,13 +290,11 @@ def test_metadata_describes_the_columns_that_are_used():
     exported = skort.to_onnx(fit(data, columns), data)
     assert metadata(exported)["skort_version"] == skort.__version__
     entries = json.loads(metadata(exported)["inputs"])
-    assert [list(entry) for entry in entries] == 3 * [
-        ["name", "columns", "dtype", "missing"]
-    ]
+    assert list(entries[1]) == ["name", "columns", "dtype", "missing", "levels"]
     assert [list(entry.values()) for entry in entries] == [
         ["area (m²)", ["area (m²)"], "float32", None],
-        ["has lift", ["has lift"], "float64", None],
-        ["label_", ["label"], "str", "nan"],
+        ["has lift", ["has lift"], "float64", None, [False, True]],
+        ["label_", ["label"], "str", "nan", ["a", "b", "c"]],
     ]
     assert [x.name for x in exported.graph.input] == [e["name"] for e in entries]
     outputs = serve(exported.SerializeToString(), plain_table(data[:0]))

@@ -9,6 +9,7 @@ from export_helpers import assert_exports, run, sgd
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import (
     CountVectorizer,
+    HashingVectorizer,
     TfidfTransformer,
     TfidfVectorizer,
     strip_accents_ascii,
@@ -51,8 +52,12 @@ def scrambled(n_texts=200):
         CountVectorizer(analyzer="char", ngram_range=(1, 3)),
         CountVectorizer(token_pattern=r"(?u)\b\w+\b"),
         CountVectorizer(token_pattern=r"\S+", ngram_range=(1, 2)),
-        CountVectorizer(token_pattern=r"[^,\]]+"),
+        CountVectorizer(token_pattern=r"[^,\]]+", ngram_range=(1, 2)),
         CountVectorizer(token_pattern=r"\b[a-z]{3,}\b", ngram_range=(1, 2)),
+        HashingVectorizer(n_features=64),
+        HashingVectorizer(n_features=7, binary=True, norm="l1", stop_words="english"),
+        HashingVectorizer(n_features=999, ngram_range=(1, 2), alternate_sign=False),
+        HashingVectorizer(n_features=99, analyzer="char", norm=None, dtype=np.float32),
     ],
     ids=repr,
 )
@@ -84,6 +89,7 @@ def test_column_of_a_frame_with_missing_text(library, missing):
 )
 def test_text_is_prepared_as_python_does(formula, function):
     points = [*range(1, 0x3400), *range(0xA000, 0xD800), *range(0xFB00, 0x1F000)]
+    points.remove(ord(strings.END))
     texts = ["".join(map(chr, part)) for part in np.array_split(points, 400)]
     texts += [*scrambled(), "Σ", "AΣ", "A'Σ", "AΣ'A", "AΣ'", "Σ'Σ", "A Σ", "AΣΣ"]
     x = placeholder("x", object, (ROWS,))
@@ -112,7 +118,6 @@ class StemmingVectorizer(CountVectorizer):
             "token_pattern=.* the default",
         ),
         (CountVectorizer(token_pattern=r"\b\S+\b"), "token_pattern"),
-        (CountVectorizer(token_pattern="[^,]+", ngram_range=(1, 2)), "token_pattern"),
         (StemmingVectorizer(), "its own build_analyzer"),
     ],
 )

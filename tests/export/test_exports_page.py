@@ -24,7 +24,7 @@ def fit(call):
     if "Vectorizer" in call:
         data = np.resize(SENTENCES, len(Y)).astype(object)
     elif "Imputer" in call:
-        data[::7, 1] = np.nan
+        data = np.where(X > 1, np.nan, X)
     model = step if is_regressor(step) else make_pipeline(step, sgd())
     return model.fit(data, Y), data
 

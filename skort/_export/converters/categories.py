@@ -7,18 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from skort._export import sparse
+from skort._export.converters.intervals import Intervals
 from skort._export.converters.strings import find_text
-from skort._export.guards import KNOWN_CATEGORIES, look_up
 from skort._export.step import Step
 from skort._export.table import (
     Column,
     Table,
     UnsupportedStep,
+    as_text,
     columns_of,
     is_missing,
+    is_number,
     join,
+    text_fault,
 )
+from skort._graph.shapes import take
 from skort._graph.tensor import Tensor, constant, op
+
+# With more columns than this, looking up a row's one is faster than comparing.
+_MANY_LEVELS = 64
 
 
 def one_hot_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
@@ -32,9 +40,10 @@ def one_hot_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
         if model.handle_unknown != "error":
             grouped = model.handle_unknown != "ignore" and infrequent.any()
             codes = np.append(codes, codes.max() if grouped else -1)
+        places = np.where(np.isin(codes, kept), np.searchsorted(kept, codes), -1)
+        place = _look_up(places, _find(step, column, categories, len(codes)))
         if kept.size:
-            code = _encode(column, categories, codes)
-            columns += columns_of(code == kept)
+            columns += columns_of(_one_hot(place, len(kept)), [column])
     return columns
 
 
@@ -46,7 +55,8 @@ def ordinal_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
         codes[~is_nan] = _codes(_is_infrequent(model, k)[~is_nan])
         if model.handle_unknown != "error":
             codes = np.append(codes, model.unknown_value)
-        columns += columns_of(_encode(column, categories, codes))
+        index = _find(step, column, categories, len(codes))
+        columns += columns_of(_look_up(codes, index), [column])
     return columns
 
 
@@ -55,63 +65,88 @@ def target_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
     encodings = iter(model.encodings_)  # for each column, one for each class
     columns = []
     for column, categories in zip(table.columns, model.categories_):
+        index = _find(step, column, categories, len(categories) + 1)
         for mean in means:
             codes = np.append(next(encodings), mean).astype(np.float64)
-            columns += columns_of(_encode(column, categories, codes))
+            columns += columns_of(_look_up(codes, index), [column])
     return columns
 
 
-def _encode(column: Column, categories: np.ndarray, codes: np.ndarray) -> Tensor:
-    """Return each row's code. `codes` may end with one for unknown categories.
+def _one_hot(place: Tensor, width: int) -> Tensor:
+    """A place of -1 gives a row of zeros."""
+    if width <= _MANY_LEVELS:
+        return place == np.arange(width)
+    n_rows, place = op("Shape", place, end=1), op("Squeeze", place, [1])
+    rows, is_set = op("Range", 0, op("Squeeze", n_rows), 1), place >= 0
+    return sparse.matrix(rows, place * is_set, is_set.astype(float), n_rows, width)
 
-    If it doesn't, an unknown category is out of bounds and fails the run, as it fails
-    scikit-learn's `transform`.
+
+def _look_up(codes: np.ndarray, index: Tensor) -> Tensor:
+    # The run must get as far as the guard on unknown categories.
+    return take(constant(np.append(codes, 0)), index)
+
+
+def _find(step: Step, column: Column, categories: np.ndarray, n_codes: int) -> Tensor:
+    """Return each row's position in `categories`, or their number if it is unknown.
+
+    If there is no code for that, the run fails, as scikit-learn's `transform` does.
     """
     x = join([column], column.source.dtype)
     unknown = len(categories)
     known = {c: k for k, c in enumerate(categories.tolist()) if not is_missing(c)}
     missing = unknown
-    for k, category in enumerate(categories):
-        if is_missing(category) and column.missing_is_none in (None, category is None):
-            missing = k
-    if any(isinstance(category, str) != column.is_text for category in known):
+    for k in set(range(unknown)).difference(known.values()):
+        if column.missing_is_none in (None, categories[k] is None):
+            missing = max(k, missing % unknown)
+    if any(is_number(category) == column.is_text for category in known):
         raise UnsupportedStep(
             "a column holds numbers where it was fitted on text, or the reverse. Pass "
             "an X with the training data's types, and a value in each column."
         )
     if column.is_text:
-        index = _find_string(x, known, column.marker, missing, unknown)
+        index = _find_string(x, known, column, missing, unknown)
     else:
         index = _find_number(x.astype(np.float64), known, missing, unknown)
-    return look_up(constant(codes), index, f"{KNOWN_CATEGORIES}/{column.name}")
+    step.describe(column, levels=list(map(as_text, known) if column.is_text else known))
+    if n_codes == unknown:
+        step.refuse("known_categories", [column], index == unknown)
+    return index
 
 
 def _find_string(
-    x: Tensor, known: dict[Any, int], marker: str, missing: int, unknown: int
+    x: Tensor, known: dict[Any, int], column: Column, missing: int, unknown: int
 ) -> Tensor:
-    if marker in known:
+    texts, name = list(map(as_text, known)), column.lineage.name
+    if fault := text_fault(name, texts):
+        raise UnsupportedStep(fault)
+    if column.marker in texts:
         raise UnsupportedStep(
-            f"one of its categories is the text {marker!r}, which the export "
+            f"one of its categories is the text {column.marker!r}, which the export "
             "would read as a missing value. Pass an X that holds that category, and "
             "another string will stand for missing values."
         )
-    return find_text(x, [*known, marker], [*known.values(), missing], unknown)
+    if len(set(texts)) < len(texts):
+        raise UnsupportedStep(
+            f"two categories of column {name!r} are written alike. Convert that column "
+            "to text."
+        )
+    return find_text(x, [*texts, column.marker], [*known.values(), missing], unknown)
 
 
 def _find_number(
     x: Tensor, known: dict[Any, int], missing: int, unknown: int
 ) -> Tensor:
-    keys = np.array(list(known), dtype=np.float64)
-    if len(np.unique(keys)) < len(keys):
+    keys, order = np.unique(np.array(list(known), np.float64), return_index=True)
+    if len(keys) < len(known):
         raise UnsupportedStep(
             "its categories are integers too large to be told apart in float64. "
             "Convert that column to text."
         )
-    is_nan = op("IsNaN", x)
-    # The first match wins, and the last candidate matches every number.
-    matches = op("Concat", x == keys, is_nan, ~is_nan, axis=1)
-    first = op("ArgMax", matches.astype(np.float32), axis=1)
-    return op("Gather", [*known.values(), missing, unknown], first)
+    intervals = Intervals(x, [keys])
+    index = intervals.pick([np.r_[0, np.array([*known.values()])[order]]])
+    is_known = intervals.pick([np.r_[np.nan, keys]]) == x
+    otherwise = op("Where", op("IsNaN", x), missing, unknown)
+    return op("Where", is_known, index.astype(np.int64), otherwise)
 
 
 def _is_infrequent(model: Any, k: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,20 @@ from skort._export.table import (
     columns_of,
     numbers,
 )
+
+
+@dataclass
+class Weight:
+    """One of `transformer_weights`, as a step."""
+
+    factor: float
+
+    def transform(self, X: Any) -> Any:
+        return X * self.factor
+
+
+def weight(step: Step, model: Weight, table: Table) -> Sequence[Column]:
+    return columns_of(numbers(table.columns) * model.factor, table.columns)
 
 
 def chain(step: Step, members: Sequence[tuple[str, Any]], table: Table) -> Table:
@@ -63,9 +78,11 @@ def column_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]
 
 
 def _branch(step: Step, name: str, member: Any, table: Table) -> Sequence[Column]:
-    columns = chain(step, [(name, member)], table).columns
-    weight = (step.estimator.transformer_weights or {}).get(name)
-    return columns if weight is None else columns_of(numbers(columns) * weight)
+    members = [(name, member)]
+    factor = (step.estimator.transformer_weights or {}).get(name)
+    if factor is not None:
+        members.append((name, Weight(factor)))
+    return chain(step, members, table).columns
 
 
 def _positions(model: Any, key: Any, table: Table) -> list[int]:

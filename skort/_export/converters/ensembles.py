@@ -19,6 +19,7 @@ from skort._export.converters.outputs import (
     winner,
 )
 from skort._export.frames import on_a_copy
+from skort._export.lineage import set_lineage
 from skort._export.step import Outputs, Step
 from skort._export.table import (
     Column,
@@ -93,11 +94,13 @@ def stacking(step: Step, model: Any, table: Table) -> Outputs:
     columns: list[Column] = []
     methods = [method for method in model.stack_method_ if method != "drop"]
     for member, method in zip(_named(step, model, table), methods):
-        columns += _stacked_features(model, member, method)
+        features = _stacked_features(model, member, method)
+        set_lineage(member, features)
+        columns += features
     if model.passthrough:
         columns += table.columns
-    features = typed_as(on_a_copy(model.transform, table.sample), columns)
-    outputs = step.child("final_estimator", model.final_estimator_, features).predict()
+    stacked = typed_as(on_a_copy(model.transform, table.sample), columns)
+    outputs = step.child("final_estimator", model.final_estimator_, stacked).predict()
     if not is_classifier(model):
         return outputs
     return {**outputs, "label": classes(model, outputs["label"])}

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, inliner
+from onnx import helper, inliner, numpy_helper
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
 from skort._estimators.base import BaseORTEstimator
 from skort._export.frames import dense
+from skort._export.lineage import FOREIGN
+from skort._export.sparse import written_out
 from skort._export.step import Outputs, Step
 from skort._export.table import (
     Column,
@@ -25,12 +28,14 @@ from skort._export.table import (
     numbers,
 )
 from skort._export.tree_nodes import trees_in
+from skort._graph.inline import names_read
+from skort._graph.lowering import sigmoid_by_exp
 from skort._graph.serialize import to_model
-from skort._graph.tensor import OPSET, ROWS, Tensor, apply, op
+from skort._graph.tensor import OPSET, ROWS, Node, Tensor, apply, op
+from skort._graph.walk import transform
 from skort._interop.skl2onnx_hooks import variable_type
-from skort._runtime.session import Session
+from skort._runtime.plain_session import PlainSession
 
-_DOMAIN = "skort.steps"
 _TARGET_OPSETS = {"": OPSET, "ai.onnx.ml": 3}
 _ABOVE_ANY_VALUE = 1e37
 _REMEDY = (
@@ -73,10 +78,21 @@ def link(
     inputs: Sequence[Tensor], outputs: Outputs, functions: Sequence[onnx.FunctionProto]
 ) -> onnx.ModelProto:
     """Return the model for `outputs`, with the functions' nodes in place of calls."""
-    model = to_model(inputs, outputs)
-    called = {node.op_type for node in model.graph.node if node.domain == _DOMAIN}
+    # Before 1.30, onnxruntime fuses a float64 `x * Sigmoid(x)` into what it can't run.
+    results = transform(written_out(list(outputs.values())), sigmoid_by_exp)
+    model = to_model(inputs, dict(zip(outputs, transform(results, _reciprocal))))
+    called = {node.op_type for node in model.graph.node if node.domain == FOREIGN}
     model.functions.extend(f for f in functions if f.name in called)
     return _inline_functions(model)
+
+
+def _reciprocal(node: Node) -> list[Tensor] | None:
+    """onnxruntime turns `1 / x * y` into `y / x`, and 1.19.2 can crash on it."""
+    if node.op_type != "Div" or node.outputs[0].dtype.kind != "f":
+        return None
+    one, x = node.inputs
+    assert one is not None
+    return [op("Reciprocal", x)] if one.known_shape == () and one.value == 1 else None
 
 
 def _call(
@@ -99,13 +115,37 @@ def _call(
         except UnsupportedStep:
             if x is candidates[-1]:
                 raise
+    x = _take_out_product(model, x)
     name = f"step{len(step.trace.functions)}"
     step.trace.functions.append(_as_function(model, name, results))
-    if candidates[0].dtype == np.float64 and np.float32 in (x.dtype, results[-1].dtype):
-        step.trace.narrowed[name] = step
     types = [(result.dtype, (ROWS, result.shape[1])) for result in results]
     kind = type(estimator).__name__
-    return apply(name, [x], {}, types=types, domain=_DOMAIN, opset=1, name=kind)
+    return apply(name, [x], {}, types=types, domain=FOREIGN, opset=1, name=kind)
+
+
+def _take_out_product(model: onnx.ModelProto, x: Tensor) -> Tensor:
+    """If the model starts with a product, cut that off and return it as the input.
+
+    In skort's own graph, the product of a sparse matrix costs only its entries.
+    """
+    graph, name, y = model.graph, "X", x
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    before: list[onnx.NodeProto] = []
+    while len(readers := [node for node in graph.node if name in node.input]) == 1:
+        (node,) = readers
+        if node.op_type == "MatMul" and node.input[1] in constants:
+            weights = numpy_helper.to_array(constants[node.input[1]])
+            if weights.ndim != 2:
+                break
+            node.CopyFrom(helper.make_node("Identity", ["X"], node.output))
+            for each in before:
+                graph.node.remove(each)
+            return y @ weights
+        if node.op_type != "Cast":
+            break
+        y = y.astype(helper.tensor_dtype_to_np_dtype(node.attribute[0].i))
+        before, name = [*before, node], node.output[0]
+    return x
 
 
 def _input_type(estimator: Any) -> type | None:
@@ -124,6 +164,7 @@ def _convert(estimator: Any, x: Tensor, options: Any) -> onnx.ModelProto:
             initial_types=[("X", variable_type(x))],
             target_opset=dict(_TARGET_OPSETS),
             options=options,
+            black_op={"LinearRegressor"},
         )
     except (exceptions.MissingConverter, exceptions.MissingShapeCalculator) as error:
         raise UnsupportedStep(
@@ -161,12 +202,12 @@ def _convertible_copy(estimator: Any) -> Any:
 
 def _try_out(model: onnx.ModelProto, x: Tensor, sample: Any) -> list[np.ndarray]:
     """Run the model to learn its outputs' types and widths."""
-    values = dense(sample)
+    values = dense(sample[:3] if sparse.issparse(sample) else sample)
     values = values.reshape(len(values), -1)
     if x.dtype == object:
         values = values.astype(str)
     try:
-        results = Session(model).run({"X": values.astype(x.dtype)})
+        results = [*PlainSession(model).run({"X": values.astype(x.dtype)}).values()]
     except ValueError as error:
         raise UnsupportedStep(
             f"skl2onnx's model for it does not work. {error} {_REMEDY}"
@@ -182,9 +223,9 @@ def _as_function(
     model: onnx.ModelProto, name: str, results: Sequence[np.ndarray]
 ) -> onnx.FunctionProto:
     graph = model.graph
-    nodes = [
-        helper.make_node("Constant", [], [x.name], value=x) for x in graph.initializer
-    ]
+    read = {name for node in graph.node for name in names_read(node)}
+    constants = [x for x in graph.initializer if x.name in read]
+    nodes = [helper.make_node("Constant", [], [x.name], value=x) for x in constants]
     nodes += graph.node
     outputs = [f"{name}/output{k}" for k in range(len(results))]
     for value, output, result in zip(graph.output, outputs, results):
@@ -194,7 +235,7 @@ def _as_function(
             helper.make_node("Reshape", [value.name, shape], [output]),
         ]
     return helper.make_function(
-        _DOMAIN, name, ["X"], outputs, nodes, model.opset_import
+        FOREIGN, name, ["X"], outputs, nodes, model.opset_import
     )
 
 

@@ -38,7 +38,9 @@ def function_transformer(step: Step, model: Any, table: Table) -> Sequence[Colum
     # An export is fed bools as floats, on which `+`, `&` and `~` mean other things.
     head = table.take([0]).sample
     columns = [
-        Column(join([column], bool)) if vector.dtype == bool else column
+        Column(join([column], bool), parents=(column,))
+        if vector.dtype == bool
+        else column
         for column, vector in zip(table.columns, read_columns(head))
     ]
     names = None if model.validate else column_names(head)

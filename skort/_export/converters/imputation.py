@@ -10,7 +10,19 @@ import numpy as np
 
 from skort._export.converters.strings import find_text
 from skort._export.step import Step
-from skort._export.table import Column, Table, columns_of, is_missing, join, numbers
+from skort._export.table import (
+    UNTRACED,
+    Column,
+    Table,
+    UnsupportedStep,
+    as_text,
+    columns_of,
+    is_missing,
+    is_number,
+    join,
+    numbers,
+    text_fault,
+)
 from skort._graph.tensor import Tensor, constant, op
 
 
@@ -24,7 +36,9 @@ def simple_imputer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     else:
         x = numbers(table.columns)
         mask = equals(x, model.missing_values)
-        filled = columns_of(op("Where", mask, constant(fills, x.dtype), x))
+        filled = columns_of(
+            op("Where", mask, constant(fills, x.dtype), x), table.columns
+        )
     columns = [
         column
         for column, fill in zip(filled, fills)
@@ -55,13 +69,16 @@ def equals(x: Tensor, missing: Any) -> Tensor:
 
 def _fill_objects(column: Column, missing: Any, fill: Any) -> Column:
     """Return one column of an array of objects, with `fill` in place of `missing`."""
-    if is_missing(fill) or isinstance(fill, str) != column.is_text:
+    if is_missing(fill) or is_number(fill) == column.is_text:
         # Such a value can't be among the categories of an encoder, which refuses mixed
         # columns. The missing value that stays is as unknown to it.
         return column
     x = join([column], column.source.dtype)
+    fill = as_text(fill) if column.is_text else fill
+    if column.is_text and (fault := text_fault(column.lineage.name, [fill])):
+        raise UnsupportedStep(fault)
     filled = op("Where", _find_objects(column, missing), constant([fill], x.dtype), x)
-    return replace(column, source=filled, index=0)
+    return replace(column, source=filled, index=0, parents=(column,), lineage=UNTRACED)
 
 
 def _find_objects(column: Column, missing: Any) -> Tensor:
@@ -73,7 +90,7 @@ def _find_objects(column: Column, missing: Any) -> Tensor:
         applies = str(missing) == "<NA>" or is_same_kind
         missing = column.marker if column.is_text else np.nan
     else:
-        applies = isinstance(missing, str) == column.is_text
+        applies = is_number(missing) != column.is_text
     if column.is_text:
-        return find_text(x, [str(missing)], [int(applies)], 0).astype(bool)
+        return find_text(x, [as_text(missing)], [int(applies)], 0).astype(bool)
     return equals(x, missing) if applies else x < -np.inf

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from skort import ops
 from skort._export.converters import outputs
 from skort._export.converters.outputs import last_column, response, side_by_side
 from skort._export.frames import on_a_copy
+from skort._export.guards import refuse_bad_values
 from skort._export.step import Outputs, Step
-from skort._export.table import Column, Table, columns_of, numbers
+from skort._export.table import Column, Table, numbers
 from skort._graph.shapes import broadcast_like
 from skort._graph.tensor import Tensor
 
@@ -32,7 +34,9 @@ def multi_output(step: Step, model: Any, table: Table) -> Outputs:
 
 def chain(step: Step, model: Any, table: Table) -> Outputs:
     method = getattr(model, "chain_method_", "predict")
-    columns = columns_of(numbers(table.columns, np.float64))
+    refuse_bad_values(step, model.predict)
+    x = numbers(table.columns, np.float64)
+    columns = [replace(c, source=x, index=k) for k, c in enumerate(table.columns)]
     sample = check_array(table.sample, accept_sparse="csr", dtype=np.float64)
     members = []
     for k, estimator in enumerate(model.estimators_):

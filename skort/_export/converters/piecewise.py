@@ -15,9 +15,9 @@ from scipy import sparse, special
 from skort import ops
 from skort._export.converters import ufuncs
 from skort._export.converters.intervals import Intervals, interpolate, polynomial
-from skort._export.guards import WITHIN_KNOTS, look_up
 from skort._export.step import Step
 from skort._export.table import Column, Table, columns_of, numbers
+from skort._graph.guards import FINITE_NUMBERS
 from skort._graph.tensor import Tensor, constant, op
 
 # How near to 0 and 1 scikit-learn lets a quantile come, if the output is normal.
@@ -26,11 +26,13 @@ _TAIL = 1e-7
 
 def bins(step: Step, model: Any, table: Table) -> Sequence[Column]:
     x = numbers(table.columns, model.dtype).astype(np.float64)
+    for column, edges in zip(table.columns, model.bin_edges_):
+        step.describe(column, range=edges[[0, -1]])
     # A nearly constant column may be left with no bin, and gets the code 0.
     codes = [np.arange(max(n_bins, 1)) for n_bins in model.n_bins_]
     code = Intervals(x, [edges[1:-1] for edges in model.bin_edges_]).pick(codes)
     if model.encode == "ordinal":
-        return columns_of(code)
+        return columns_of(code, table.columns)
     owners = np.repeat(np.arange(len(codes)), list(map(len, codes)))
     return columns_of(op("Gather", code, owners, axis=1) == np.concatenate(codes))
 
@@ -38,6 +40,8 @@ def bins(step: Step, model: Any, table: Table) -> Sequence[Column]:
 def quantiles(step: Step, model: Any, table: Table) -> Sequence[Column]:
     given = numbers(table.columns)
     x, points = given.astype(np.float64), model.quantiles_.T.astype(np.float64)
+    for column, ends in zip(table.columns, points[:, [0, -1]]):
+        step.describe(column, range=ends)
     ranks = np.broadcast_to(model.references_, points.shape)
     # A value that several quantiles share gets the middle of their ranks.
     highest = interpolate(x, list(points), list(ranks))
@@ -52,8 +56,10 @@ def quantiles(step: Step, model: Any, table: Table) -> Sequence[Column]:
     if is_normal:
         y = _normal_quantile(y.astype(given.dtype).astype(np.float64))
     if sparse.issparse(table.sample):
+        if not model.ignore_implicit_zeros:
+            step.refuse("no_negative_numbers", table.columns, x < 0)
         y = ops.where(x == 0, 0, y)
-    return columns_of(y)
+    return columns_of(y, table.columns)
 
 
 def _normal_quantile(p: Tensor) -> Tensor:
@@ -75,6 +81,9 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
     x, degree = numbers(table.columns, np.float64), model.degree
     knots = np.array([s.t[degree : len(s.t) - degree] for s in model.bsplines_])
     first, last = knots[:, 0], knots[:, -1]
+    for column, *ends in zip(table.columns, first, last):
+        step.describe(column, range=ends)
+    step.refuse(FINITE_NUMBERS, table.columns, op("IsInf", x))
     if hasattr(model, "_unique_knot_mask"):  # from 1.10, a constant column gives zeros
         x = ops.where(constant(model._unique_knot_mask), np.nan, x)
     is_missing = op("Unsqueeze", op("IsNaN", x), [2])
@@ -82,8 +91,7 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
         turned = first + ufuncs.remainder(x - first, last - first)
         x = ops.where(op("IsNaN", turned), 0, turned)  # a constant column has no period
     elif model.extrapolation == "error":
-        is_outside = (x < first) | (x > last)
-        x += look_up(constant([0.0]), is_outside.astype(np.int64), WITHIN_KNOTS)
+        step.refuse("within_knots", table.columns, (x < first) | (x > last))
     # The last knot is an interval by itself: it is inside, but has no piece above it.
     before, beyond = np.nextafter(first, -np.inf), np.nextafter(last, np.inf)
     intervals = Intervals(x, list(np.c_[knots, beyond]))
@@ -97,7 +105,7 @@ def splines(step: Step, model: Any, table: Table) -> Sequence[Column]:
     y = ops.where(is_missing, 0, y)
     if not model.include_bias:
         y = op("Slice", y, [0], [-1], [2])
-    return columns_of(op("Flatten", y))
+    return columns_of(op("Flatten", y), table.columns)
 
 
 def _taylor(model: Any, spline: Any, starts: np.ndarray) -> np.ndarray:

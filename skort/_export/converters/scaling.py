@@ -18,6 +18,7 @@ from skort import ops
 from skort._export.converters.ufuncs import expm1, log1p, maximum, minimum
 from skort._export.step import Step
 from skort._export.table import Column, Table, columns_of, numbers
+from skort._graph.guards import FINITE_NUMBERS
 from skort._graph.tensor import Tensor, op
 
 
@@ -32,7 +33,7 @@ def standard_scaler(step: Step, model: Any, table: Table) -> Sequence[Column]:
             if is_sparse
             else x / model.scale_
         )
-    return columns_of(x)
+    return columns_of(x, table.columns)
 
 
 def robust_scaler(step: Step, model: Any, table: Table) -> Sequence[Column]:
@@ -41,25 +42,30 @@ def robust_scaler(step: Step, model: Any, table: Table) -> Sequence[Column]:
         x = _in_place(operator.sub, x, model.center_)
     if model.with_scaling:
         x = _divide(x, model.scale_, is_sparse)
-    return columns_of(x)
+    return columns_of(x, table.columns)
 
 
 def min_max_scaler(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    for column, *ends in zip(table.columns, model.data_min_, model.data_max_):
+        step.describe(column, range=ends)
     x = _in_place(operator.mul, numbers(table.columns), model.scale_)
     x = _in_place(operator.add, x, model.min_)
-    return columns_of(_clip(x, *model.feature_range) if model.clip else x)
+    return columns_of(
+        _clip(x, *model.feature_range) if model.clip else x, table.columns
+    )
 
 
 def max_abs_scaler(step: Step, model: Any, table: Table) -> Sequence[Column]:
     x = _divide(numbers(table.columns), model.scale_, sparse.issparse(table.sample))
-    return columns_of(_clip(x, -1, 1) if model.clip else x)
+    return columns_of(_clip(x, -1, 1) if model.clip else x, table.columns)
 
 
 def binarizer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     """A value equal to the threshold gives 0."""
     x = numbers(table.columns)
     return columns_of(
-        x.astype(np.result_type(x.dtype, model.threshold)) > model.threshold
+        x.astype(np.result_type(x.dtype, model.threshold)) > model.threshold,
+        table.columns,
     )
 
 
@@ -83,12 +89,15 @@ def power_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     given = numbers(table.columns)
     x, power = given.astype(np.float64), model.lambdas_.astype(np.float64)
     if model.method == "box-cox":
+        step.refuse("positive_numbers", table.columns, x <= 0)
         y = _box_cox(ops.log(x), power)
     else:
         size = log1p(abs(x))
         y = ops.where(x < 0, -_box_cox(size, 2 - power), _box_cox(size, power))
-    result = Table(columns_of(y.astype(given.dtype)), table.sample)
+    y = y.astype(given.dtype)
+    result = Table(columns_of(y, table.columns), table.sample)
     if model.standardize:
+        step.refuse(FINITE_NUMBERS, table.columns, op("IsInf", y))
         return standard_scaler(step, model._scaler, result)
     return result.columns
 
@@ -99,9 +108,11 @@ def polynomial_features(step: Step, model: Any, table: Table) -> Sequence[Column
     degrees = model.powers_.sum(axis=1)
     counts = np.c_[max(1, degrees.max()) - degrees, model.powers_]
     factors = np.array([np.repeat(np.arange(len(row)), row) for row in counts])
-    return columns_of(
-        reduce(operator.mul, (op("Gather", x, k, axis=1) for k in factors.T[::-1]))
-    )
+    y = reduce(operator.mul, (op("Gather", x, k, axis=1) for k in factors.T[::-1]))
+    return [
+        Column(y, k, parents=tuple(table.columns[j - 1] for j in row if j))
+        for k, row in enumerate(factors.tolist())
+    ]
 
 
 def _box_cox(log_x: Tensor, power: np.ndarray) -> Tensor:

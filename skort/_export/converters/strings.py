@@ -15,10 +15,13 @@ import numpy as np
 from sklearn.feature_extraction.text import strip_accents_ascii, strip_accents_unicode
 
 from skort._graph.shapes import expand, take
-from skort._graph.tensor import ROWS, Subgraph, Tensor, apply, constant, op, placeholder
+from skort._graph.tensor import Subgraph, Tensor, apply, constant, op, placeholder
 
 _TEXT = np.dtype(object)
 _STRING_OPSET = 20
+#: Ends each text, where a batch's texts are joined. Unicode reserves it for such uses,
+#: and none of the classes below has it.
+END = "\ufdd0"
 
 
 def find_text(
@@ -34,14 +37,14 @@ def find_text(
 @cache
 def character_class(pattern: str) -> str:
     """Translate a Python pattern that matches one character, for onnxruntime."""
-    runs = re.finditer(f"(?:{pattern})+", _all_characters())
+    runs = re.finditer(f"(?:(?!{END}){pattern})+", _all_characters())
     return _ranges((ord(run[0][0]), ord(run[0][-1])) for run in runs)
 
 
 def find_all(text: Tensor, pattern: str) -> Tensor:
     """Return a row of matches for each text, padded with at least one empty string."""
     attrs = {"tokenexp": pattern, "pad_value": "", "mark": 0, "mincharnum": 1}
-    types = [(_TEXT, (ROWS, None))]
+    types = [(_TEXT, (text.shape[0], None))]
     (x,) = apply(
         "Tokenizer", [text], attrs, types=types, domain="com.microsoft", opset=1
     )
@@ -59,15 +62,20 @@ def lower(text: Tensor, *, final_sigma: bool) -> Tensor:
     result = _replace(pieces, changes)
     if final_sigma:
         result = op("Where", _is_final_sigma(pieces), constant("ς", _TEXT), result)
-    return _join(result)
+    return join_rows(result)
+
+
+def translate(text: Tensor, changes: Mapping[str, str]) -> Tensor:
+    """Return ``str.translate``, for changes of single characters."""
+    return join_rows(_replace(find_all(text, _apart(changes)), changes))
 
 
 def strip_accents(text: Tensor, *, ascii_only: bool) -> Tensor:
     changes = _changes(strip_accents_unicode)
     if not ascii_only:
-        return _join(_replace(find_all(text, _apart(changes)), changes))
-    pieces = find_all(text, f"{_any_of(changes)}|[[:ascii:]]+")
-    return _join(_replace(pieces, {c: strip_accents_ascii(c) for c in changes}))
+        return translate(text, changes)
+    pieces = find_all(text, f"{_any_of(changes)}|[[:ascii:]{END}]+")
+    return join_rows(_replace(pieces, {c: strip_accents_ascii(c) for c in changes}))
 
 
 def _is_final_sigma(pieces: Tensor) -> Tensor:
@@ -81,8 +89,8 @@ def _is_final_sigma(pieces: Tensor) -> Tensor:
     a, b, _, c, d = (op("Slice", padded, [k], width + k, [1]) for k in range(5))
     return (
         find_text(pieces, ["Σ"], [1], 0).astype(bool)
-        & matches(_concatenate(a, b), f"(?s).*{cased}{skipped}*")
-        & ~matches(_concatenate(c, d), f"(?s){skipped}*{cased}.*")
+        & matches(concatenate(a, b), f"(?s).*{cased}{skipped}*")
+        & ~matches(concatenate(c, d), f"(?s){skipped}*{cased}.*")
     )
 
 
@@ -100,23 +108,23 @@ def _replace(pieces: Tensor, changes: Mapping[str, str]) -> Tensor:
     return op("Where", index < 0, pieces, replacements)
 
 
-def _join(pieces: Tensor) -> Tensor:
+def join_rows(pieces: Tensor) -> Tensor:
     """Concatenate each row's strings, by halving their number until one is left."""
     x = placeholder("pieces", _TEXT, (None, None))
     padded = op("Concat", x, _blanks(x), axis=1)
     even = op("Slice", padded, [0], [-1], [1], [2])
     odd = op("Slice", padded, [1], [np.iinfo(np.int64).max], [1], [2])
-    halved = _concatenate(even, odd)
+    halved = concatenate(even, odd)
     counters = [placeholder("round", np.int64, ()), placeholder("more", bool, ())]
     body = Subgraph([*counters, x], [take(op("Shape", halved), 1) > 1, halved], [])
-    types = [(_TEXT, (ROWS, 1))]
+    types = [(_TEXT, (pieces.shape[0], 1))]
     (joined,) = apply(
         "Loop", [None, constant(True), pieces], {"body": body}, types=types
     )
     return op("Squeeze", joined, [1])
 
 
-def _concatenate(a: Tensor, b: Tensor) -> Tensor:
+def concatenate(a: Tensor, b: Tensor) -> Tensor:
     return apply("StringConcat", [a, b], {}, opset=_STRING_OPSET)[0]
 
 

@@ -1,16 +1,20 @@
-"""`CountVectorizer`, `TfidfVectorizer` and `TfidfTransformer`."""
+"""The text vectorizers, and `TfidfTransformer`.
+
+onnxruntime's tokenizer pads each text to the longest, so a batch's texts are joined and
+tokenized as one. The counts are a sparse matrix.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from skort import ops
+from skort._export import sparse
 from skort._export.converters import strings
 from skort._export.converters.scaling import normalize
 from skort._export.step import Step
@@ -21,11 +25,11 @@ from skort._export.table import (
     columns_of,
     join,
     numbers,
+    text_fault,
 )
-from skort._graph.tensor import ROWS, Tensor, apply, constant, op
+from skort._graph.tensor import Tensor, apply, constant, op
 
-# The codes of a token that n-grams reach across, and of one that is in none.
-_SKIPPED, _UNKNOWN = 0, -1
+_DROPPED, _KEPT, _END = range(3)
 _CHARACTER = r"\\[dswDSW]|\[\^?\]?(?:\\.|[^\]\\])*\]"
 # On such patterns, onnxruntime's longest match is Python's greedy one.
 _TOKEN_PATTERN = re.compile(
@@ -34,30 +38,69 @@ _TOKEN_PATTERN = re.compile(
 
 
 def count_vectorizer(step: Step, model: Any, table: Table) -> Sequence[Column]:
-    return columns_of(_counts(model, table))
+    return columns_of(_counts(step, model))
 
 
 def tfidf_vectorizer(step: Step, model: Any, table: Table) -> Sequence[Column]:
-    dtype = np.float32 if model.dtype == np.float32 else np.float64
-    return columns_of(_tfidf(model, _counts(model, table).astype(dtype)))
+    return columns_of(_tfidf(model, _counts(step, model)))
+
+
+def hashing_vectorizer(step: Step, model: Any, table: Table) -> Sequence[Column]:
+    terms, rows, n_rows = _terms(step, model, ())
+    (hashes,) = apply(
+        "MurmurHash3",
+        [terms],
+        {"positive": 0},
+        types=[(np.dtype(np.int32), terms.shape)],
+        domain="com.microsoft",
+        opset=1,
+    )
+    hashes, width = hashes.astype(np.int64), int(model.n_features)
+    is_signed = model.alternate_sign and not model.binary
+    signs = ops.where(hashes < 0, -1.0, 1.0) if is_signed else constant(1.0)
+    x = _summed(model, rows, op("Mod", abs(hashes), width), signs, n_rows, width)
+    return columns_of(normalize(x, model.norm) if model.norm else x)
 
 
 def tfidf_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
-    return columns_of(_tfidf(model, numbers(table.columns)))
+    x = numbers(table.columns)
+    if model.sublinear_tf and model.norm and not table.columns[0].lineage.is_finite:
+        step.refuse("no_negative_numbers", table.columns, x < 0)
+    return columns_of(_tfidf(model, x))
 
 
 def _tfidf(model: Any, x: Tensor) -> Tensor:
     if model.sublinear_tf:
-        x = ops.where(x == 0, 0, ops.log(x) + 1)
+        x = sparse.on_nonzeros(x, lambda count: ops.log(count) + 1)
     if model.use_idf:
         x = x * model.idf_
     return normalize(x, model.norm) if model.norm else x
 
 
-def _counts(model: Any, table: Table) -> Tensor:
-    _check_settings(model)
-    counts = _count(model, join(table.columns, object))
-    return ops.minimum(counts, 1) if model.binary else counts
+def _counts(step: Step, model: Any) -> Tensor:
+    known = model.vocabulary_
+    if fault := text_fault(step.table.columns[0].lineage.name, known):
+        raise UnsupportedStep(fault)
+    terms, rows, n_rows = _terms(step, model, known)
+    columns = strings.find_text(terms, list(known), [*map(int, known.values())], -1)
+    return _summed(model, rows, columns, constant(1.0), n_rows, len(known))
+
+
+def _summed(
+    model: Any, rows: Tensor, columns: Tensor, signs: Tensor, n_rows: Tensor, width: int
+) -> Tensor:
+    """Return the matrix of counts. A term in the row or column -1 doesn't count."""
+    counts = (rows >= 0) & (rows < n_rows) & (columns >= 0)
+    vectors = 3 * [(np.dtype(np.int64), (None,))]
+    places, _, owners = apply(
+        "Unique", [(rows * width + columns) * counts], {}, types=vectors
+    )
+    values = sparse.sums_at(owners, signs * counts, op("Shape", places))
+    values = ops.minimum(values, 1) if model.binary else values
+    values = values.astype(np.float32 if model.dtype == np.float32 else np.float64)
+    return sparse.matrix(
+        places / width, op("Mod", places, width), values, n_rows, width
+    )
 
 
 def _check_settings(model: Any) -> None:
@@ -82,28 +125,49 @@ def _check_settings(model: Any) -> None:
             )
 
 
-def _count(model: Any, column: Tensor) -> Tensor:
-    text = op("Squeeze", column, [1])
-    stop_words = (model.analyzer == "word" and model.get_stop_words()) or ()
+def _terms(step: Step, model: Any, known: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the n-grams of all texts, each one's row or -1, and the number of rows."""
+    _check_settings(model)
+    column, (shortest, longest) = join(step.table.columns, object), model.ngram_range
+    n_rows, end = op("Shape", column, end=1), constant(strings.END, object)
+    ended = strings.concatenate(op("Transpose", column), end)
+    # With further ends, there are n-grams of each length even if there is no text.
+    spare = constant([[strings.END * longest]], object)
+    text = strings.join_rows(op("Concat", ended, spare, axis=1))
+
+    is_words = model.analyzer == "word"
+    stop_words = sorted((is_words and model.get_stop_words()) or ())
     if model.lowercase:
-        letters = set().union(*model.vocabulary_, *stop_words)
+        letters = set().union(*known, *stop_words) if known else {"σ"}  # noqa: RUF001
         text = strings.lower(text, final_sigma=not letters.isdisjoint("ςσ"))
     if model.strip_accents:
         text = strings.strip_accents(text, ascii_only=model.strip_accents == "ascii")
-    longest = model.ngram_range[1]
-    if model.analyzer == "char":
-        tokens, split = _characters(text), list
-    else:
-        tokens = _words(text, model.token_pattern, longest)
-        split = partial(str.split, sep=" ", maxsplit=longest - 1)  # type: ignore[assignment]
-    codes: dict[str, int] = {}
-    ngrams = {
-        index: [codes.setdefault(token, len(codes) + 1) for token in split(term)]
-        for term, index in model.vocabulary_.items()
-    }
-    codes |= dict.fromkeys(["", *sorted(stop_words)], _SKIPPED)
-    coded = strings.find_text(tokens, list(codes), list(codes.values()), _UNKNOWN)
-    return _count_ngrams(_closed_up(coded), ngrams, *model.ngram_range)
+    tokens = _words(text, model.token_pattern) if is_words else _characters(text)
+    tokens = op("Squeeze", tokens, [0])
+    special = {**dict.fromkeys(["", *stop_words], _DROPPED), strings.END: _END}
+    kinds = strings.find_text(tokens, list(special), list(special.values()), _KEPT)
+    tokens, kinds = (
+        op("Compress", x, kinds > _DROPPED, axis=0) for x in (tokens, kinds)
+    )
+
+    is_end = (kinds == _END).astype(np.int64)
+    n_ends = op("ReduceSum", is_end, keepdims=1)
+    is_misread = op("Unsqueeze", n_ends > n_rows + longest, [0])
+    step.refuse("no_reserved_character", step.table.columns, is_misread)
+    after = op("CumSum", is_end, 0)
+    before = after - is_end
+    ngrams, terms, rows = tokens, [], []
+    for n in range(longest):
+        if n:
+            ngrams, before = (op("Slice", x, [0], [-1]) for x in (ngrams, before))
+            tokens, after = (op("Slice", x, [1], [2**62]) for x in (tokens, after))
+            if is_words:
+                ngrams = strings.concatenate(ngrams, constant(" ", object))
+            ngrams = strings.concatenate(ngrams, tokens)
+        if n + 1 >= shortest:
+            terms.append(ngrams)
+            rows.append(op("Where", before == after, before, -1))
+    return op("Concat", *terms, axis=0), op("Concat", *rows, axis=0), n_rows
 
 
 def _characters(text: Tensor) -> Tensor:
@@ -113,7 +177,7 @@ def _characters(text: Tensor) -> Tensor:
     return op("Where", is_run, constant(" ", object), tokens)
 
 
-def _words(text: Tensor, pattern: str, longest_ngram: int) -> Tensor:
+def _words(text: Tensor, pattern: str) -> Tensor:
     """Return the tokens of each text, with empty strings among and after them."""
     if match := _TOKEN_PATTERN.fullmatch(pattern):
         is_bounded, body, repeats = match.groups()
@@ -121,41 +185,13 @@ def _words(text: Tensor, pattern: str, longest_ngram: int) -> Tensor:
         translated = "".join(map(strings.character_class, characters)) + repeats
         word = strings.character_class(r"\w")
         if not is_bounded or set(characters) == {r"\w"}:
-            # In the vocabulary, a space separates the tokens of an n-gram.
-            if longest_ngram == 1 or not any(re.match(c, " ") for c in characters):
-                return strings.find_all(text, translated)
-        elif all(strings.character_class(rf"(?!\w){c}") == "[]" for c in characters):
+            return strings.find_all(text, f"{translated}|{strings.END}")
+        if all(strings.character_class(rf"(?!\w){c}") == "[]" for c in characters):
             # onnxruntime's \b knows only ASCII, so find whole words and drop some.
-            words = strings.find_all(text, f"{word}+")
-            is_token = strings.matches(words, translated)
+            words = strings.find_all(text, f"{word}+|{strings.END}")
+            is_token = strings.matches(words, f"{translated}|{strings.END}")
             return op("Where", is_token, words, constant("", object))
     raise UnsupportedStep(
         f"token_pattern={pattern!r} has no ONNX form. Use the default, or character "
         r"classes of which only the last repeats, such as \S+ or \b[a-z]{3,}\b."
     )
-
-
-def _closed_up(codes: Tensor) -> Tensor:
-    """Return the codes without skipped ones in between. Those go to the first place."""
-    is_kept = (codes != _SKIPPED).astype(np.int64)
-    places = op("CumSum", is_kept, 1) * is_kept
-    return op("ScatterElements", ops.zeros_like(codes), places, codes, axis=1)
-
-
-def _count_ngrams(
-    codes: Tensor, ngrams: dict[int, list[int]], shortest: int, longest: int
-) -> Tensor:
-    order = sorted(ngrams, key=lambda index: len(ngrams[index]))
-    lengths = [len(ngrams[index]) for index in order]
-    sizes = np.bincount(lengths, lengths, minlength=longest + 1)
-    attrs = {
-        "mode": "TF",
-        "min_gram_length": shortest,
-        "max_gram_length": longest,
-        "max_skip_count": 0,
-        "pool_int64s": [code for index in order for code in ngrams[index]],
-        "ngram_counts": sizes.cumsum()[:-1].astype(int).tolist(),  # where each starts
-        "ngram_indexes": [int(index) for index in order],
-    }
-    types = [(np.dtype(np.float32), (ROWS, len(ngrams)))]
-    return apply("TfIdfVectorizer", [codes], attrs, types=types)[0]

@@ -10,7 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from skort import ops
 from skort._export.converters.ufuncs import FORMULAS
-from skort._export.table import Column, columns_of, numbers
+from skort._export.table import Column, numbers
 from skort._graph.tensor import Tensor, constant
 
 _ARRANGING = (np.column_stack, np.concatenate, np.hstack, np.stack)
@@ -168,7 +168,9 @@ def _entrywise(
     ]
     result = formula(*(x.astype(np.float64) for x in operands)).astype(_held_as(dtype))
     names = next((x.names for x in traced if x.row.shape == shape), None)
-    return TracedArray.of(columns_of(result), len(shape), names)
+    rows = [np.broadcast_to(x.row, shape).flat for x in traced]
+    columns = [Column(result, k, parents=each) for k, each in enumerate(zip(*rows))]
+    return TracedArray.of(columns, len(shape), names)
 
 
 def _held_as(dtype: np.dtype) -> Any:

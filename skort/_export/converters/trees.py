@@ -27,7 +27,7 @@ def forest(step: Step, model: Any, table: Table) -> Outputs:
     if is_classifier(model) and model.n_outputs_ > 1:
         return foreign.predictor(step, model, table)
     trees = trees_in(model)
-    leaves = _leaf_values(numbers(table.columns, np.float32), trees)
+    leaves = _leaf_values(table, np.float32, trees)
     mean = ops.sum(leaves, axis=1) / len(trees)
     if is_classifier(model):
         return outputs.from_probabilities(model, mean)
@@ -38,8 +38,7 @@ def gradient_boosting(step: Step, model: Any, table: Table) -> Outputs:
     if model.init not in (None, "zero"):
         return foreign.predictor(step, model, table)
     baseline = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
-    x = numbers(table.columns, np.float32)
-    raw = baseline + model.learning_rate * _sum_of_stages(x, model)
+    raw = baseline + model.learning_rate * _sum_of_stages(table, np.float32, model)
     if not is_classifier(model):
         return {"variable": raw}
     logits = 2 * raw if model.loss == "exponential" else raw
@@ -52,8 +51,7 @@ def histogram_boosting(step: Step, model: Any, table: Table) -> Outputs:
             "its splits on categories have no ONNX form. Put an OrdinalEncoder before "
             "it, and set categorical_features=None."
         )
-    x = numbers(table.columns, np.float64)
-    raw = model._baseline_prediction + _sum_of_stages(x, model)
+    raw = model._baseline_prediction + _sum_of_stages(table, np.float64, model)
     if is_classifier(model):
         return _classifier(model, raw, raw > 0, raw)
     return {"variable": ops.exp(raw) if model.loss in ("gamma", "poisson") else raw}
@@ -71,23 +69,27 @@ def _classifier(model: Any, raw: Tensor, is_second: Tensor, logits: Tensor) -> O
     }
 
 
-def _sum_of_stages(x: Tensor, model: Any) -> Tensor:
+def _sum_of_stages(table: Table, dtype: type, model: Any) -> Tensor:
     trees, width = trees_in(model), model.n_trees_per_iteration_
-    by_stage = op("Reshape", _leaf_values(x, trees), [-1, len(trees) // width, width])
+    leaves = _leaf_values(table, dtype, trees)
+    by_stage = op("Reshape", leaves, [-1, len(trees) // width, width])
     return ops.sum(by_stage, axis=1)
 
 
-def _leaf_values(x: Tensor, trees: Sequence[Tree]) -> Tensor:
-    """Return the values of the leaves that `x` reaches, by row and tree."""
+def _leaf_values(table: Table, dtype: type, trees: Sequence[Tree]) -> Tensor:
+    """Return the values of the leaves that the rows reach, by row and tree."""
     sizes = [len(tree.left) for tree in trees]
     nodes = Tree(*map(np.concatenate, zip(*trees)))
     owner = np.repeat(np.arange(len(trees)), sizes)
     number = np.concatenate([np.arange(size) for size in sizes])
     is_leaf = nodes.left <= 0
+    # Of a vocabulary, the trees read few terms.
+    read, features = np.unique(np.where(is_leaf, 0, nodes.feature), return_inverse=True)
+    x = numbers([table.columns[k] for k in read], dtype)
     integers = {
         "nodes_treeids": owner,
         "nodes_nodeids": number,
-        "nodes_featureids": np.where(is_leaf, 0, nodes.feature),
+        "nodes_featureids": features,
         "nodes_truenodeids": np.where(is_leaf, 0, nodes.left),
         "nodes_falsenodeids": np.where(is_leaf, 0, nodes.right),
         "nodes_missing_value_tracks_true": nodes.missing_goes_left,

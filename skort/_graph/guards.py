@@ -1,0 +1,112 @@
+"""Failing a run on a bad entry, at a node whose name says what is wrong and where.
+
+ONNX has no assertion, but an index that is out of bounds fails a run, and the runtime's
+error shows the node's name. A usual run only sums each guarded matrix: the nodes with
+the names are in a branch that it doesn't take.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skort._graph.tensor import (
+    ROWS,
+    Subgraph,
+    Tensor,
+    apply,
+    constant,
+    op,
+    placeholder,
+)
+
+FINITE_NUMBERS = "finite_numbers"
+#: In a wider matrix, neighbouring columns share a node.
+_MAX_NODES = 2048
+_INDEX = np.dtype(np.int64), (1,)
+
+
+class Guard(NamedTuple):
+    """Fails a run at the node ``rule/name``, given a name for each column of `x`."""
+
+    rule: str
+    names: Sequence[str]
+    #: Bools that are true where an entry is bad, or floats that are not finite there.
+    x: Tensor
+
+
+def guarded(
+    outputs: Mapping[str, Tensor], guards: Sequence[Guard], n_rows: Tensor | None = None
+) -> dict[str, Tensor]:
+    """Return the outputs' first `n_rows` rows, if the guards pass or that is none.
+
+    Of several bad entries, the first guard's is named.
+    """
+    if n_rows is None:
+        n_rows = op("Shape", next(iter(outputs.values())), end=1)
+    start = _zero_or_failure(guards, n_rows) if guards else constant([0])
+    return {
+        name: apply(
+            "Slice",
+            [y, start, n_rows, [0]],
+            {},
+            types=[(y.dtype, (ROWS, *y.shape[1:]))],
+        )[0]
+        for name, y in outputs.items()
+    }
+
+
+def _zero_or_failure(guards: Sequence[Guard], n_rows: Tensor) -> Tensor:
+    given = [guard.x for guard in guards]
+    floats = [_total(x) for x in given if x.dtype != bool] or [constant(0.0)]
+    counts = [_total(x.astype(np.float32)) for x in given if x.dtype == bool]
+    # A sum may overflow though no entry is bad. The branch looks at each.
+    is_suspect = _is_bad(op("Sum", *floats))
+    if counts:
+        is_suspect |= op("Sum", *counts) > 0
+    captures = [placeholder("guarded", x.dtype, x.shape) for x in given]
+    branches = {
+        "then_branch": Subgraph([], [_fail_at_first(guards, captures)], captures),
+        "else_branch": Subgraph([], [constant([0])], captures),
+    }
+    return apply("If", [is_suspect & (n_rows > 0), *given], branches, types=[_INDEX])[0]
+
+
+def _total(x: Tensor) -> Tensor:
+    return op("ReduceSum", x, keepdims=0).astype(np.float64)
+
+
+def _is_bad(x: Tensor) -> Tensor:
+    return x if x.dtype == bool else ~(abs(x) < np.inf)
+
+
+def _fail_at_first(guards: Sequence[Guard], matrices: Sequence[Tensor]) -> Tensor:
+    nodes: dict[str, int] = {}
+    owners = []
+    for rule, names, _ in guards:
+        size = -(-len(names) // _MAX_NODES)
+        for start in range(0, len(names), size):
+            group = names[start : start + size]
+            name = group[0] if len(group) == 1 else f"{group[0]} to {group[-1]}"
+            owners += len(group) * [nodes.setdefault(f"{rule}/{name}", len(nodes))]
+    flags = [
+        op("ReduceMax", _is_bad(x).astype(np.float32), [0], keepdims=0)
+        for x in matrices
+    ]
+    # If no column has a bad entry, the last flag wins, which belongs to no node.
+    first = op("ArgMax", op("Concat", *flags, np.ones(1, np.float32), axis=0))
+    is_chosen = op("Gather", [*owners, -1], first) == np.arange(len(nodes))
+    indices = apply(
+        "Split",
+        [is_chosen.astype(np.int64), len(nodes) * [1]],
+        {},
+        types=len(nodes) * [_INDEX],
+    )
+    zero = constant([0])
+    zeros = [
+        apply("Gather", [zero, index], {}, types=[_INDEX], name=name)[0]
+        for name, index in zip(nodes, indices)
+    ]
+    return op("ReduceSum", op("Concat", *zeros, axis=0))
