@@ -1,20 +1,15 @@
-// The operator skort::RunPlan, whose attribute `plan` is an instruction list.
+// The operator skort::RunPlan, whose attribute `plan` lists generated kernels to call.
 //
-// Inputs: [rows, batch size, threads, whether to time], the rows' numbers (or none, for
-// 0, 1, 2, ...), then the plan's. Outputs: the times, then the plan's.
+// Inputs: the first fields of a Request and whether to time, its order (or none), then
+// the plan's. Outputs: the times, then the plan's.
 #include <algorithm>
 #include <climits>
-#include <cstdlib>
+#include <cmath>
 #include <memory>
 #include <stdexcept>
-#include <string_view>
 
 #include "ort_api.h"
 #include "run.h"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
 
 #if defined(_WIN32)
 #define SKORT_EXPORT extern "C" __declspec(dllexport)
@@ -24,34 +19,6 @@
 
 namespace skort {
 namespace {
-
-struct InstructionSet {
-  const char* name;
-  // Short vectors run faster without AVX-512, which can lower the processor's clock.
-  Chooser *with_products, *without_products;
-};
-
-// The widest that both the processor and the system support, and SKORT_ISA allows.
-InstructionSet best_instruction_set() {
-#if defined(__x86_64__)
-  const char* variable = std::getenv("SKORT_ISA");
-  const std::string_view limit = variable ? variable : "";
-  const auto has = [](unsigned bits, unsigned all) { return (bits & all) == all; };
-  unsigned a, b, c, d, saved;
-  if (limit != "baseline" && __get_cpuid(1, &a, &b, &c, &d) &&
-      has(c, bit_OSXSAVE | bit_FMA) && __get_cpuid_count(7, 0, &a, &b, &c, &d)) {
-    asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
-    if (limit != "avx2" && has(saved, 0xe6) &&
-        has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL)) {
-      return {"avx512", choose_avx512, choose_avx2};
-    }
-    if (has(saved, 0x6) && has(b, bit_AVX2)) return {"avx2", choose_avx2, choose_avx2};
-  }
-#endif
-  return {"baseline", choose_baseline, choose_baseline};
-}
-
-const InstructionSet kInstructionSet = best_instruction_set();
 
 void check(ort::Status* status) {
   if (status) throw status;
@@ -75,14 +42,7 @@ ort::Status* guarded(const ort::Api* api, Function function) {
 class RunPlan {
  public:
   RunPlan(const ort::Api* api, const ort::KernelInfo* info)
-      : api_(api), plan_(words_of(api, info)) {
-    auto& all = plan_.instructions;
-    const auto multiplies = [](auto& in) { return in.code == Instruction::product; };
-    Chooser* choose = std::any_of(all.begin(), all.end(), multiplies)
-                          ? kInstructionSet.with_products
-                          : kInstructionSet.without_products;
-    for (Instruction& in : all) in.kernel = choose(in, plan_);
-  }
+      : api_(api), plan_(words_of(api, info).data()) {}
 
   ort::Status* compute(ort::Context* context) const {
     return guarded(api_, [&] { run(plan_, request_of(context)); });
@@ -98,37 +58,30 @@ class RunPlan {
   }
 
   Request request_of(ort::Context* context) const {
-    std::size_t n_inputs, n_outputs;
-    check(ort::count_inputs(api_, context, &n_inputs));
-    check(ort::count_outputs(api_, context, &n_outputs));
-    if (n_inputs != 2 + plan_.inputs.size() || n_outputs != 1 + plan_.outputs.size()) {
-      throw std::invalid_argument("The node does not match its plan.");
-    }
     const Tensor control = input(context, 0), order = input(context, 1);
-    const Int* settings = static_cast<const Int*>(control.data);
-    if (control.type != Type::i64 || control.size != 4 || settings[0] < 1 ||
-        settings[1] < 1 || order.type != Type::i64 ||
-        (order.size && order.size != settings[0])) {
+    const Int* given = static_cast<const Int*>(control.data);
+    if (control.size != 6 || given[0] < 1 || given[1] < 1 || given[3] < 1 ||
+        (order.size && order.size != given[0] * given[3])) {
       throw std::invalid_argument("The rows or the batch size are invalid.");
     }
-    Request request{settings[0], settings[1], settings[2], nullptr, nullptr, {}, {}};
+    Request request{given[0], given[1], given[2], given[3], given[4], {}, {}, {}, {}};
     if (order.size) request.order = static_cast<const Int*>(order.data);
 
-    const Int n_timed = settings[3] ? Int(plan_.instructions.size()) : 0;
-    const Tensor times = output(context, 0, Type::f64, {n_timed, 2});
-    if (n_timed) {
+    const Tensor times =
+        output(context, 0, {given[5] ? Int(plan_.calls.size()) : 0, 2});
+    if (times.size) {
       request.times = static_cast<double*>(times.data);
       std::fill_n(request.times, times.size, 0.0);
     }
-    request.inputs.reserve(n_inputs);
-    for (std::size_t i = 2; i < n_inputs; ++i) {
-      request.inputs.push_back(input(context, i));
+    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
+      request.inputs.push_back(input(context, 2 + i));
     }
-    for (const Output& declared : plan_.outputs) {
-      std::vector<Int> shape = declared.shape;
-      if (declared.by_row) shape.insert(shape.begin(), request.n_positions);
-      const std::size_t i = 1 + request.outputs.size();
-      request.outputs.push_back(output(context, i, declared.type, shape));
+    const Int n_epochs = request.n_epochs;
+    const Int lengths[] = {0, n_epochs * request.n_rows, n_epochs,
+                           request.keeps_epochs ? n_epochs : 0};
+    for (auto [leading, shape] : plan_.outputs) {
+      if (lengths[leading]) shape.insert(shape.begin(), lengths[leading]);
+      request.outputs.push_back(output(context, 1 + request.outputs.size(), shape));
     }
     return request;
   }
@@ -139,14 +92,11 @@ class RunPlan {
     return tensor_of(value);
   }
 
-  Tensor output(ort::Context* context, std::size_t i, Type type,
+  Tensor output(ort::Context* context, std::size_t i,
                 const std::vector<Int>& shape) const {
     ort::Value* value;
     check(ort::make_output(api_, context, i, shape.data(), shape.size(), &value));
-    const Tensor tensor = tensor_of(value);
-    if (tensor.type != type)
-      throw std::invalid_argument("An output has the wrong type.");
-    return tensor;
+    return tensor_of(value);
   }
 
   Tensor tensor_of(const ort::Value* value) const {
@@ -161,7 +111,7 @@ class RunPlan {
     check(ort::get_type(api_, info, &type));
     check(ort::get_size(api_, info, &size));
     check(ort::get_data(api_, value, &data));
-    return {Type(type), data, Int(size)};
+    return {type, data, Int(size)};
   }
 
   const ort::Api* api_;
@@ -199,7 +149,14 @@ const ort::CustomOp kOperator = describe_operator();
 }  // namespace
 }  // namespace skort
 
-SKORT_EXPORT const char* skort_instruction_set() { return skort::kInstructionSet.name; }
+// Generated code finds the C library here, whatever its name is on this system.
+SKORT_EXPORT double skort_erf(double x) { return std::erf(x); }
+SKORT_EXPORT double skort_exp(double x) { return std::exp(x); }
+SKORT_EXPORT double skort_floor(double x) { return std::floor(x); }
+SKORT_EXPORT double skort_log(double x) { return std::log(x); }
+SKORT_EXPORT double skort_pow(double x, double y) { return std::pow(x, y); }
+SKORT_EXPORT double skort_sin(double x) { return std::sin(x); }
+SKORT_EXPORT double skort_tanh(double x) { return std::tanh(x); }
 
 SKORT_EXPORT ort::Status* RegisterCustomOps(ort::SessionOptions* options,
                                             const ort::ApiBase* base) {

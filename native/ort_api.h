@@ -67,8 +67,6 @@ constexpr Function<51, Status*, const Value*, void**> get_data;
 constexpr Function<60, Status*, const ShapeInfo*, int*> get_type;
 constexpr Function<64, Status*, const ShapeInfo*, size_t*> get_size;
 constexpr Function<65, Status*, const Value*, ShapeInfo**> get_shape_info;
-constexpr Function<88, Status*, const Context*, size_t*> count_inputs;
-constexpr Function<89, Status*, const Context*, size_t*> count_outputs;
 constexpr Function<90, Status*, const Context*, size_t, const Value**> get_input;
 constexpr Function<91, Status*, Context*, size_t, const int64_t*, size_t, Value**>
     make_output;

@@ -1,24 +1,26 @@
+// Checks a request, gives it memory, and calls the plan's kernels for each batch.
 #include "run.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
-#include <cstdlib>
-#include <memory>
 #include <optional>
 #include <stdexcept>
 
 #include "float_mode.h"
 #include "team.h"
 
-#if defined(__linux__)
-#include <sys/mman.h>
+#if defined(SKORT_GUARD_PAGES)
+#include "guarded_arena.h"
+#else
+#include "arena.h"
 #endif
 
 namespace skort {
 namespace {
 
-constexpr Int kMaxThreads = 256;
-constexpr Int kMaxBytes = Int{1} << 46;
+constexpr Int kMaxThreads = 256, kMaxBytes = Int{1} << 46;
+constexpr Int kInt32 = 6, kInt64 = 7;
 
 void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
@@ -26,258 +28,251 @@ void require(bool condition, const char* message) {
 
 Int divide_up(Int a, Int b) { return (a + b - 1) / b; }
 
-// As numpy does for large arrays: it saves most of the page faults and TLB misses.
-void use_huge_pages([[maybe_unused]] char* start, [[maybe_unused]] Int bytes) {
-#if defined(__linux__)
-  const Int skipped = -std::uintptr_t(start) & ((1 << 16) - 1);
-  if (bytes >= 4 << 20) madvise(start + skipped, bytes - skipped, MADV_HUGEPAGE);
-#endif
-}
-
-// Checks that every row that a step will read is there.
-void check_inputs(const Plan& plan, const Request& request) {
-  Int n_rows = request.order ? 0 : request.n_positions;
-  if (request.order) {
-    std::uint64_t last = 0;
-    for (Int i = 0; i < request.n_positions; ++i) {
-      last = std::max(last, std::uint64_t(request.order[i]));
-    }
-    require(last < std::uint64_t(kMaxBytes), "A row number is out of range.");
-    n_rows = Int(last) + 1;
-  }
-  for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
-    const auto& [type, kind, size] = plan.inputs[i];
-    const Tensor* given = &request.inputs[i];
-    require(given->type == type, "An input has the wrong type.");
-    if (kind == Input::whole) {
-      require(given->size == size, "An input has the wrong size.");
-    } else if (kind == Input::sparse) {
-      require(given[2].size > n_rows, "A row number is out of range.");
-    } else if (kind != Input::indices) {
-      const Int needed = kind == Input::indexed ? n_rows : request.n_positions;
-      require(given->size / size >= needed, "A row number is out of range.");
-    }
-  }
-}
-
 class Runner {
  public:
   Runner(const Plan& plan, const Request& request)
-      : plan_(plan),
-        request_(request),
-        buffers_(plan.buffers),
-        operations_(plan.operations),
-        arithmetic_(plan.arithmetic),
-        numbers_(plan.n_numbers) {
-    call_.plan = &plan;
-    call_.buffers = buffers_.data();
-    call_.operations = operations_.data();
-    call_.arithmetic = arithmetic_.data();
-    call_.inputs = request.inputs.data();
-    call_.outputs = request.outputs.data();
-    call_.order = request.order;
-    call_.n_positions = request.n_positions;
-    if (plan.sparse_input != kNone) {
-      const Tensor* X = &request.inputs[plan.sparse_input];
-      call_.sparse = {X[0].data, static_cast<const std::int32_t*>(X[1].data),
-                      static_cast<const std::int32_t*>(X[2].data),
-                      std::min(X[0].size, X[1].size),
-                      plan.inputs[plan.sparse_input].size};
-    }
-    allocate();
-    bind_operands();
-    // The time of an instruction is that on one thread.
-    n_threads_ = request.times ? 1 : std::clamp<Int>(request.n_threads, 1, kMaxThreads);
-    if (n_threads_ > 1) {
-      team_.emplace(n_threads_, [this](Int i) { run(*tasks_[i].job, tasks_[i].rows); });
+      : plan_(plan), request_(request), end_(request.n_epochs * request.n_rows) {
+    // The time of a kernel is that on one thread.
+    workers_.resize(request.times ? 1
+                                  : std::clamp<Int>(request.n_threads, 1, kMaxThreads));
+    check_inputs();
+    bind_arguments();
+    if (workers_.size() > 1) {
+      team_.emplace(workers_.size(), [this](Int i, Int me) { run(tasks_[i], me); });
     }
   }
 
   void run() {
+    variables_[kIsOrdered] = request_.order != nullptr;
     run(plan_.before);
-    const auto& step = plan_.step;
-    if (step.size() == 1 && step[0].size() == 1 && !step[0][0].tile &&
-        !request_.times) {
-      // A step of one row is so short that looking through stages and jobs would tell.
-      const Instruction* first = &plan_.instructions[step[0][0].instructions.begin];
-      const Instruction* end = plan_.instructions.data() + step[0][0].instructions.end;
-      for_steps([&] {
-        for (const Instruction* in = first; in != end; ++in) {
-          in->kernel(*in, call_, {0, call_.size(in->extent)});
-        }
-      });
-    } else {
-      for_steps([&] { run(step); });
+    const Int size = plan_.step_loops ? request_.n_rows : request_.batch_size;
+    for (Int epoch = 0; epoch < request_.n_epochs; ++epoch) {
+      if (epoch) run(plan_.between_epochs);
+      for (Int at = epoch * request_.n_rows, end = at + request_.n_rows; at < end;) {
+        const Int rows = std::min(size, end - at);
+        variables_[kPosition] = at;
+        variables_[kBatchRows] = rows;
+        variables_[kEntries] = plan_.step_loops ? 0 : count_entries(at, at + rows);
+        run(plan_.step);
+        at += rows;
+      }
+      variables_[kEpoch] = epoch;
+      variables_[kKeptEpoch] = request_.keeps_epochs ? epoch : 0;
+      run(plan_.after_epoch);
+      if (request_.keeps_epochs || epoch == request_.n_epochs - 1) run(plan_.after);
     }
-    run(plan_.after);
   }
 
  private:
+  using Variables = std::array<Int, kVariables>;
+
   struct Task {
     const Job* job;
-    Range rows;
+    Int chunk, begin, end;
   };
 
-  template <class Step>
-  void for_steps(Step step) {
-    while (call_.position < call_.n_positions) {
-      const Int rows = call_.sizes[Size::batch] = rows_from(call_.position);
-      if (plan_.uses_entries) {
-        call_.sizes[Size::entries] =
-            std::min(entries_from(call_.position), max_entries_);
+  // A thread's own arguments: without their increments, and as kernels get them.
+  struct Worker {
+    std::vector<Int> bases, arguments;
+  };
+
+  // Checks that every row that a step will read is there.
+  void check_inputs() {
+    std::uint64_t last = request_.order ? 0 : end_ - 1;
+    for (Int i = 0; request_.order && i < end_; ++i) {
+      last = std::max(last, std::uint64_t(request_.order[i]));
+    }
+    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
+      const auto& [type, kind, size] = plan_.inputs[i];
+      const Tensor* given = &request_.inputs[i];
+      require(given->type == type, "An input has the wrong type.");
+      if (kind == Input::whole) {
+        require(given->size == size, "An input has the wrong size.");
+      } else if (kind != Input::indices) {
+        const Int n_rows =
+            kind == Input::sparse ? given[2].size - 1 : given->size / size;
+        const std::uint64_t needed = kind == Input::sequential ? end_ - 1 : last;
+        require(n_rows > 0 && needed < std::uint64_t(n_rows),
+                "A row number is out of range.");
       }
-      step();
-      if (const char* error = call_.error) throw std::invalid_argument(error);
-      call_.position += rows;
+    }
+    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
+      if (plan_.inputs[i].kind == Input::sparse) find_entries(&request_.inputs[i]);
     }
   }
 
-  Int rows_from(Int position) const {
-    return std::min(request_.batch_size, request_.n_positions - position);
+  // Notes where the stored entries of the row at each position begin and end.
+  void find_entries(const Tensor* csr) {
+    const auto* starts = static_cast<const std::int32_t*>(csr[2].data);
+    const Int n_entries = std::min(csr[0].size, csr[1].size);
+    entry_ranges_.resize(end_);
+    for (Int at = 0; at < end_; ++at) {
+      const Int row = request_.order ? request_.order[at] : at;
+      const auto [begin, end] = entry_ranges_[at] = {starts[row], starts[row + 1]};
+      require(
+          0 <= begin && begin <= end && end <= n_entries,
+          "The sparse matrix is malformed: its indptr is out of range or decreases.");
+    }
+    for (Int at = 0, rows; at < end_; at += rows) {
+      rows = std::min(request_.batch_size, request_.n_rows - at % request_.n_rows);
+      max_entries_ = std::max(max_entries_, count_entries(at, at + rows));
+    }
   }
 
-  Int entries_from(Int position) {
+  Int count_entries(Int from, Int to) const {
     Int total = 0;
-    for (Int at = position, end = at + rows_from(at); at < end; ++at) {
-      const Range entries = call_.entries_at(at);
-      total += entries.end - entries.begin;
+    for (Int at = from; !entry_ranges_.empty() && at < to; ++at) {
+      total += entry_ranges_[at][1] - entry_ranges_[at][0];
     }
     return total;
   }
 
-  // With room for a map's last block, be it of rows or of vectors.
-  Int bytes_of(const Buffer& x) const {
-    if (x.rows.fixed == 1 && x.columns == 1) return kLine;
-    const Int rows =
-        x.rows.fixed == 1 ? 1 : divide_up(call_.size(x.rows), kBlock) * kBlock;
-    const Int row_bytes = x.stride * (x.type == Type::f32 ? 4 : 8);
-    if (rows > kMaxBytes / row_bytes) throw std::bad_alloc();
-    return (divide_up(rows * row_bytes, kLine) + kBlock - 1) * kLine;
-  }
-
-  // Lays the slots end to end, each as large as its largest buffer is in this call.
-  void allocate() {
-    for (Int at = 0; plan_.uses_entries && at < call_.n_positions;
-         at += rows_from(at)) {
-      max_entries_ = std::max(max_entries_, entries_from(at));
-    }
-    call_.sizes[Size::batch] = rows_from(0);
-    call_.sizes[Size::entries] = max_entries_;
-    std::vector<Int> starts(buffers_.size() + 1);
-    for (const Buffer& x : buffers_) {
-      if (x.slot == kNone) continue;
-      starts[x.slot + 1] = std::max(starts[x.slot + 1], bytes_of(x));
-    }
-    for (std::size_t i = 1; i < starts.size(); ++i) {
-      if ((starts[i] += starts[i - 1]) > kMaxBytes) throw std::bad_alloc();
-    }
-    arena_.reset(static_cast<char*>(std::malloc(starts.back() + kLine - 1)));
-    if (!arena_) throw std::bad_alloc();
-    char* base = arena_.get() + (-std::uintptr_t(arena_.get()) & (kLine - 1));
-    use_huge_pages(base, starts.back());
-    for (Buffer& x : buffers_) {
-      x.data = x.slot == kNone ? static_cast<char*>(request_.inputs[x.input].data)
-                               : base + starts[x.slot];
-    }
-  }
-
-  void bind_operands() {
-    const auto number = [&](Int i) {
-      return i < 0 ? &numbers_[~i] : reinterpret_cast<double*>(buffers_[i].data);
+  void bind_arguments() {
+    const auto bytes = [&](Int n, Int each) {
+      n = (n / plan_.row_multiple + 1) * plan_.row_multiple;
+      if (each > kMaxBytes / n) throw std::bad_alloc();
+      return n * each;
     };
-    for (Operation& op : operations_) {
-      op.address = op.operand < 0 ? ~op.operand * kBlock * kLine
-                                  : std::uintptr_t(buffers_[op.operand].data);
-      if (op.factor != kNone) op.factor_address = number(op.factor);
+    std::vector<Int> sizes;
+    for (const Slot& slot : plan_.slots) {
+      const Int rows = std::min(request_.batch_size, request_.n_rows);
+      sizes.insert(sizes.end(), slot.is_per_thread ? workers_.size() : 1,
+                   slot.bytes + bytes(rows, slot.bytes_per_row) +
+                       bytes(max_entries_, slot.bytes_per_entry));
     }
-    for (Arithmetic& op : arithmetic_) {
-      std::transform(op.operands, op.operands + 4, op.addresses, number);
+    const std::vector<char*> slots = arena_.allocate(sizes);
+    const Int n_ordered = request_.order ? end_ : 0, n_ranges = entry_ranges_.size();
+    std::vector<char*> buffers{
+        nullptr,
+        arena_.borrow({kInt64, const_cast<Int*>(request_.order), n_ordered}, false),
+        arena_.borrow({kInt32, entry_ranges_.data(), 2 * n_ranges}, false)};
+    for (const Tensor& x : request_.inputs) buffers.push_back(arena_.borrow(x, false));
+    for (const Tensor& x : request_.outputs) buffers.push_back(arena_.borrow(x, true));
+    const std::size_t n_borrowed = buffers.size();
+    for (std::size_t thread = 0; thread < workers_.size(); ++thread) {
+      buffers.resize(n_borrowed);
+      auto next = slots.begin();
+      for (const Slot& slot : plan_.slots) {
+        buffers.push_back(next[slot.is_per_thread ? thread : 0]);
+        next += slot.is_per_thread ? workers_.size() : 1;
+      }
+      Worker& worker = workers_[thread];
+      worker.bases.reserve(plan_.arguments.size());
+      for (const Argument& x : plan_.arguments) {
+        worker.bases.push_back(Int(std::uintptr_t(buffers[x.buffer]) + x.constant));
+      }
+      worker.arguments = worker.bases;
+    }
+    variables_[kEnd] = end_;
+  }
+
+  void run(const Stages& stages) {
+    for (const std::vector<Job>& stage : stages) {
+      tasks_.clear();
+      for (const Job& job : stage) add_tasks(job);
+      if (team_ && tasks_.size() > stage.size()) {
+        share_out();
+      } else {
+        for (const Task& task : tasks_) run(task, 0);
+      }
+      require(!has_failed_,
+              "The sparse matrix is malformed: a column index is out of range.");
     }
   }
 
-  void run(const std::vector<Stage>& stages) {
-    for (const Stage& stage : stages) {
-      if (team_ && (stage.size() > 1 || (stage.size() && stage[0].tile))) {
-        share_out(stage);
-        team_->run(ends_);
-        continue;
-      }
-      for (const Job& job : stage) {
-        if (job.tile) {
-          for_tiles(job, 0, 1, [&](Range rows) { run(job, rows); });
-        } else {
-          run(job, {});
-        }
-      }
+  void add_tasks(const Job& job) {
+    const Int rows = job.rows ? job.rows : variables_[kBatchRows];
+    Int n = 1;
+    if (job.max_chunks) {  // a power of two, which 2, 4 or 8 threads share evenly
+      while (2 * n <= job.max_chunks && 2 * n * job.min_chunk_rows <= rows) n *= 2;
+      variables_[kChunks] = n;
+    } else if (team_ && job.min_chunk_rows) {
+      n = std::clamp<Int>(rows / job.min_chunk_rows, 1, workers_.size());
+    }
+    for (Int chunk = 0, begin = 0, end; chunk < n; ++chunk, begin = end) {
+      const Int unit = plan_.row_multiple;
+      end = chunk == n - 1 ? rows : (rows * (chunk + 1) / n + unit / 2) / unit * unit;
+      tasks_.push_back({&job, chunk, begin, end});
     }
   }
 
-  // Gives each thread the same part of every job's rows. No result depends on the cuts.
-  void share_out(const Stage& stage) {
+  // A thread gets the same rows in every step, and so finds their data in its cache.
+  void share_out() {
+    const Int n_threads = workers_.size();
+    const auto owner = [&](const Task& task) {
+      const Int rows = task.job->rows ? task.job->rows : variables_[kBatchRows];
+      return (task.begin + task.end - 1) * n_threads / (2 * rows);
+    };
+    std::swap(tasks_, unsorted_);
     tasks_.clear();
     ends_.clear();
-    for (Int thread = 0; thread < n_threads_; ++thread) {
-      for (const Job& job : stage) {
-        if (job.tile) {
-          for_tiles(job, thread, n_threads_,
-                    [&](Range rows) { tasks_.push_back({&job, rows}); });
-        } else if (thread == 0) {
-          tasks_.push_back({&job, {}});
-        }
+    for (Int thread = 0; thread < n_threads; ++thread) {
+      for (const Task& task : unsorted_) {
+        if (owner(task) == thread) tasks_.push_back(task);
       }
-      ends_.push_back(Int(tasks_.size()));
+      ends_.push_back(tasks_.size());
+    }
+    team_->run(ends_);
+  }
+
+  void run(const Task& task, Int thread) {
+    const Job& job = *task.job;
+    Variables variables = variables_;
+    variables[kChunk] = task.chunk;
+    for (Int at = task.begin; at < task.end; at += variables[kTileRows]) {
+      Int rows = task.end - at;
+      if (job.tile_rows && rows > job.tile_rows) {  // the tiles are about equal
+        const Int n_tiles = divide_up(rows, job.tile_rows);
+        rows = divide_up(rows, n_tiles * plan_.row_multiple) * plan_.row_multiple;
+      }
+      variables[kTileStart] = at;
+      variables[kTileRows] = rows;
+      if (!job.rows) variables[kPosition] = variables_[kPosition] + at;
+      for (Int i = job.first_call; i < job.end_call; ++i) {
+        call(i, workers_[thread], variables);
+      }
+      ++variables[kTile];
     }
   }
 
-  template <class Visit>
-  void for_tiles(const Job& job, Int part, Int n_parts, Visit visit) const {
-    const Int rows = call_.size(plan_.instructions[job.instructions.begin].extent);
-    const Int per_part = divide_up(rows, n_parts * std::max(job.tile, kTileRows));
-    const auto cut = [&](Int i) {
-      if (i == per_part * n_parts) return rows;
-      const Int even = Int(double(rows) * double(i) / double(per_part * n_parts));
-      return std::min(rows, (even + kTileRows / 2) / kTileRows * kTileRows);
-    };
-    for (Int i = part * per_part; i < (part + 1) * per_part; ++i) {
-      if (const Range tile{cut(i), cut(i + 1)}; tile.begin < tile.end) visit(tile);
+  void call(Int number, Worker& worker, const Variables& variables) {
+    using Clock = std::chrono::steady_clock;
+    const auto& [kernel, first, first_increment, end_increment] = plan_.calls[number];
+    for (Int i = first_increment; i < end_increment; ++i) {
+      const auto& [argument, variable, step] = plan_.increments[i];
+      worker.arguments[argument] = worker.bases[argument] + step * variables[variable];
     }
+    const Clock::time_point start = request_.times ? Clock::now() : Clock::time_point();
+    if (invoke(kernel, worker.arguments.data() + first)) has_failed_ = true;
+    if (!request_.times) return;
+    request_.times[2 * number] +=
+        std::chrono::duration<double>(Clock::now() - start).count();
+    request_.times[2 * number + 1] += variables[kTileStart] == 0;
   }
 
-  void run(const Job& job, Range tile) {
-    const Instruction* all = plan_.instructions.data();
-    for (Int i = job.instructions.begin; i < job.instructions.end; ++i) {
-      const Range rows = job.tile ? tile : Range{0, call_.size(all[i].extent)};
-      if (!request_.times) {
-        all[i].kernel(all[i], call_, rows);
-        continue;
-      }
-      using Clock = std::chrono::steady_clock;
-      const Clock::time_point start = Clock::now();
-      all[i].kernel(all[i], call_, rows);
-      request_.times[2 * i] +=
-          std::chrono::duration<double>(Clock::now() - start).count();
-      request_.times[2 * i + 1] += rows.begin == 0;
-    }
+  // Clang's check of function types would read the bytes before the generated code.
+  __attribute__((no_sanitize("undefined"))) static int invoke(Int kernel,
+                                                              Int* arguments) {
+    return reinterpret_cast<int (*)(const Int*)>(kernel)(arguments);
   }
 
   const Plan& plan_;
   const Request& request_;
-  std::vector<Buffer> buffers_;
-  std::vector<Operation> operations_;
-  std::vector<Arithmetic> arithmetic_;
-  std::vector<double> numbers_;
-  std::unique_ptr<char, void (*)(void*)> arena_{nullptr, std::free};
-  Call call_{};
-  Int max_entries_ = 0, n_threads_ = 1;
-  std::vector<Task> tasks_;
+  const Int end_;
+  std::vector<std::array<std::int32_t, 2>> entry_ranges_;
+  Int max_entries_ = 0;
+  Arena arena_;
+  Variables variables_{};
+  std::vector<Worker> workers_;
+  std::vector<Task> tasks_, unsorted_;
   std::vector<Int> ends_;
+  std::atomic<bool> has_failed_{false};
   std::optional<Team> team_;
 };
 
 }  // namespace
 
 void run(const Plan& plan, const Request& request) {
-  check_inputs(plan, request);
   const FloatMode mode;
   Runner(plan, request).run();
 }

@@ -1,18 +1,23 @@
-// Running a plan: one step for each batch of rows.
 #pragma once
 
-#include "call.h"
+#include "plan.h"
 
 namespace skort {
 
+struct Tensor {
+  Int type;  // As ONNX numbers them.
+  void* data;
+  Int size;
+};
+
 struct Request {
-  Int n_positions, batch_size, n_threads;
-  const Int* order;  // Null for the rows 0, 1, 2, ...
-  double* times;     // Null, or zeros for each instruction's seconds and runs.
+  Int n_rows, batch_size, n_threads, n_epochs, keeps_epochs;
+  const Int* order;  // The row at each position of each epoch, or null for 0, 1, 2, ...
+  double* times;     // For each call of the plan, its seconds and runs. May be null.
   std::vector<Tensor> inputs, outputs;
 };
 
-// Throws std::invalid_argument if the inputs do not suit the plan, and std::bad_alloc.
+// Throws std::invalid_argument with a message for the user, or std::bad_alloc.
 void run(const Plan& plan, const Request& request);
 
 }  // namespace skort

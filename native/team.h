@@ -17,7 +17,7 @@ namespace skort {
 
 class Team {
  public:
-  using Task = std::function<void(Int)>;
+  using Task = std::function<void(Int task, Int thread)>;
 
   Team(Int size, Task task) : task_(std::move(task)), shares_(size) {
     helpers_.reserve(size - 1);
@@ -65,7 +65,7 @@ class Team {
     Int done = 0;
     for (std::size_t i = 0; i < shares_.size(); ++i) {
       Share& share = shares_[(me + i) % shares_.size()];
-      for (Int task; (task = take(share, i == 0)) != kNone; ++done) task_(task);
+      for (Int task; (task = take(share, i == 0)) != -1; ++done) task_(task, me);
     }
     if (done) pending_.fetch_sub(done, std::memory_order_release);
     return done;
@@ -75,7 +75,7 @@ class Team {
     Int left = share.left.load(std::memory_order_relaxed);
     for (;;) {
       const Int begin = left >> 32, end = left & 0xffffffff;
-      if (begin == end) return kNone;
+      if (begin == end) return -1;
       const Int rest = from_front ? left + (Int{1} << 32) : left - 1;
       if (share.left.compare_exchange_weak(left, rest, std::memory_order_acquire)) {
         return from_front ? begin : end - 1;

@@ -8,6 +8,7 @@ from skort._engines.fused.executable import FusedExecutable
 from skort._engines.fused.plan import make_plan
 from skort._engines.fused.values import UnsupportedError
 from skort._engines.program import Executable, Program
+from skort._engines.standard.epochs import EpochByEpoch
 from skort._engines.standard.executable import StandardExecutable
 from skort._engines.standard.stepwise import StepwiseExecutable, has_large_state
 from skort._engines.stored import with_stored_inputs
@@ -33,6 +34,8 @@ def _compile(program: Program, engine: str, device: Device) -> Executable:
     if engine not in ENGINES:
         raise ValueError(f"engine must be one of {ENGINES}. Got {engine!r}.")
     if engine == "fused":
+        if reason := kernels.failure():
+            raise ValueError(f"engine='fused' is not available: {reason}")
         try:
             if device != CPU:
                 raise UnsupportedError(f"device='{device}'")
@@ -48,5 +51,6 @@ def _compile(program: Program, engine: str, device: Device) -> Executable:
         except UnsupportedError:
             pass
     if device == CPU and has_large_state(program):
-        return StepwiseExecutable(program)
-    return StandardExecutable(program, device)
+        return EpochByEpoch(program, StepwiseExecutable(program))
+    standard = StandardExecutable(program, device)
+    return EpochByEpoch(program, standard) if program.state else standard

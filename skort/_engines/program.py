@@ -56,6 +56,8 @@ class Program:
         self.inputs: list[Tensor] = []
         #: Each part of the state, and what it is after the step.
         self.state: dict[Tensor, Tensor] = {}
+        #: The parts of the state that each epoch but a run's first starts from zero.
+        self.totals: list[Tensor] = []
         #: For a program without state: results with a row for each row of the batch.
         self.outputs: dict[str, Tensor] = {}
 
@@ -94,19 +96,29 @@ class Program:
         self.state[old] = old
         return old
 
+    def total(self, name: str) -> Tensor:
+        """Declare a float64 of the state, of which a run returns each epoch's value."""
+        self.totals.append(self.variable(name, np.float64, ()))
+        return self.totals[-1]
+
     def update(self, old: Tensor, new: Tensor) -> None:
         self.state[old] = new.astype(old.dtype)
 
 
 class Batches(NamedTuple):
-    """The rows of one run. The last batch may be smaller than the others."""
+    """The rows of one run. An epoch's last batch may be smaller than the others."""
 
     tables: Sequence[Any]
-    #: The numbers of the tables' rows, as int64. None stands for 0, 1, 2, ...
+    #: The numbers of the tables' rows, as int64, for one epoch after the other. None
+    #: stands for 0, 1, 2, ...
     order: np.ndarray | None
+    #: Of each epoch.
     n_rows: int
     batch_size: int
     streams: Sequence[np.ndarray] = ()
+    n_epochs: int = 1
+    #: Whether all of the state comes back as the totals do, with a row for each epoch.
+    keeps_epochs: bool = False
 
 
 class Unshared(np.ndarray):

@@ -32,7 +32,8 @@ class Session:
     With `plan_memory` onnxruntime keeps a layout for each set of input shapes that it
     meets: faster if they repeat, a leak if they never do. Without `optimize` it folds
     no constants, which it would hold for as long as the session lives. A `pooled` one
-    keeps a run's memory for the next, until `release_pools`.
+    keeps a run's memory for the next, until `release_pools`. Only one that `is_fused`
+    knows skort's operator, which calls whatever addresses a model gives it.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Session:
         plan_memory: bool = True,
         optimize: bool = True,
         pooled: bool = False,
+        is_fused: bool = False,
     ) -> None:
         warn_of_mixed_builds()
         self.device = device
@@ -51,7 +53,7 @@ class Session:
         self.outputs = [output.name for output in model.graph.output]
         self._model = model.SerializeToString()
         caches.charge(_COPIES * len(self._model))
-        self._is_fused = any(x.domain == kernels.DOMAIN for x in model.opset_import)
+        self._is_fused = is_fused
         self._plan_memory = plan_memory
         self._optimize = optimize
         self._pooled = pooled

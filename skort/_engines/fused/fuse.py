@@ -1,7 +1,8 @@
 """From values to kernels: entrywise values of one size share a pass over memory.
 
-Each value is computed as late as it can be, so it joins the kernel that uses it. Only
-those that another kernel reads are stored. Ensures that the kernels form no cycle.
+Each value is computed as late as it can be, so it joins the kernel that uses it. A
+reduction joins a kernel that already passes over its terms. Only the values that
+another kernel reads are stored. Ensures that the kernels form no cycle.
 """
 
 from __future__ import annotations
@@ -11,10 +12,20 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from skort._engines.fused.lower import Lowered
-from skort._engines.fused.values import ENTRYWISE, SCALAR, UPDATES, Value, values_of
+from skort._engines.fused.values import (
+    ENTRYWISE,
+    SCALAR,
+    UPDATES,
+    Size,
+    Value,
+    values_of,
+)
+from skort._graph.tensor import ROWS
 
-#: These need no instruction in a step.
-_AT_HAND = ("view", "state", "sparse")
+#: These need no kernel.
+_AT_HAND = ("view", "state", "sparse", "number", "count")
+
+Readers = dict[Value, list[Value]]
 
 
 @dataclass(eq=False)
@@ -25,74 +36,129 @@ class Kernel:
 
     def __post_init__(self) -> None:
         self.last = self.values[-1]
-        self.is_map = self.last.op in ENTRYWISE or self.last.op == "when"
-        self.is_formula = self.is_map and self.last.size == SCALAR
+        self.totals = [x for x in self.values if x.op == "reduce"]
+        self.is_map = self.last.op in ENTRYWISE or self.last.op in ("when", "reduce")
+        #: That of the matrix that it goes through.
+        self.size = _loop_size(self.last)
         read = {x: None for value in self.values for x in value.inputs}
         inner = set(self.values)
         self.inputs = [x for x in read if x not in inner and x.op != "sparse"]
         #: The input that its output starts as.
         self.base = self.last.inputs[0] if self.last.op in UPDATES else None
+        #: Whether its totals are those of columns, or it is a product that has them.
+        self.sums_rows = any(x.option.axis == 0 for x in self.totals) or (
+            self.last.op == "product" and self.last.option
+        )
 
     @property
     def name(self) -> str:
         parts = "+".join(dict.fromkeys(value.part for value in self.values))
-        kind = "formula" if self.is_formula else "map" if self.is_map else self.last.op
-        return f"{parts}: {kind}"
+        if not self.is_map or self.totals == self.outputs:
+            return f"{parts}: {self.last.op}"
+        return f"{parts}: {'formula' if self.size == SCALAR else 'map'}"
 
 
-def fuse(step: Lowered) -> list[Kernel]:
+def fuse(step: Lowered, sums_by_chunk: bool) -> list[Kernel]:
+    """With `sums_by_chunk`, a sum over the batch may be taken along with its rows."""
     values = values_of(step.results)
-    readers: dict[Value, list[Value]] = defaultdict(list)
+    readers: Readers = defaultdict(list)
     for value in values:
         for x in value.inputs:
             readers[x].append(value)
     results = set(step.results)
-
-    # A value's depth is the longest chain of kernels from it to the end of the step.
-    depth: dict[Value, int] = {}
-    leader: dict[Value, Value] = {}
-    for x in reversed(values):
-        owner = None if x in results else _condition_of(x, readers[x], leader)
-        if owner is not None:
-            depth[x], leader[x] = depth[owner], owner
-            continue
-        joins = [y for y in readers[x] if _can_join(x, y) and leader[y].op != "when"]
-        depth[x] = max((depth[y] + (y not in joins) for y in readers[x]), default=0)
-        leader[x] = x
-        for y in joins:
-            if depth[y] == depth[x]:
-                leader[_find(leader, y)] = x
+    grouping = _Grouping(values, readers, results)
+    for total in values:
+        if total.op == "reduce" and (
+            total.option.axis == 1 or (sums_by_chunk and _loop_size(total)[0] == ROWS)
+        ):
+            grouping.move_up(total)
 
     groups: dict[Hashable, list[Value]] = defaultdict(list)
     for x in values:
         if x.op in ENTRYWISE and x.size == SCALAR:
-            groups[depth[x], x.varies].append(x)
+            groups[grouping.depth[x], x.varies].append(x)
         elif x.op not in _AT_HAND:
-            groups[_find(leader, x)].append(x)
-    return [
-        Kernel(
-            group, [x for x in group if x in results or set(readers[x]) - set(group)]
+            groups[grouping.leader(x)].append(x)
+    kernels = []
+    for group in groups.values():
+        inner = set(group)
+        stored = [x for x in group if x in results or not inner.issuperset(readers[x])]
+        kernels.append(Kernel(group, stored))
+    return kernels
+
+
+class _Grouping:
+    """Sets of values that share a kernel, each known by one of them, its leader."""
+
+    def __init__(self, values: list[Value], readers: Readers, results: set[Value]) -> None:
+        #: The longest chain of kernels from a leader to the end of the step.
+        self.depth: dict[Value, int] = {}
+        self._parents: dict[Value, Value] = {}
+        self._readers = readers
+        #: For a reduction or a conditional update: the values that only it needs.
+        self._private: dict[Value, list[Value]] = defaultdict(list)
+        #: For a leader: the axis that its kernel reduces.
+        self._axes: dict[Value, int] = {}
+        for x in reversed(values):
+            owner = None if x in results else self._sole_user(x)
+            if owner is None:
+                self._join_readers(x)
+            else:
+                self._parents[x] = owner
+                self._private[owner].append(x)
+            if x.op == "reduce":
+                self._axes[x] = x.option.axis
+
+    def leader(self, x: Value) -> Value:
+        while (parent := self._parents[x]) is not x:
+            self._parents[x] = self._parents[parent]
+            x = parent
+        return x
+
+    def move_up(self, total: Value) -> None:
+        """Put a reduction in an earlier kernel that makes or reads its terms."""
+        own = [total, *self._private[total]]
+        inputs = [x for y in own for x in y.inputs if x not in own]
+        terms = [x for x in inputs if x.size == _loop_size(total)]
+        for host in (self.leader(y) for x in terms for y in (x, *self._readers[x])):
+            if host is not total and self._can_host(host, total, inputs):
+                self._parents[total], self._axes[host] = host, total.option.axis
+                return
+
+    def _can_host(self, host: Value, total: Value, inputs: list[Value]) -> bool:
+        def is_ready(x: Value) -> bool:
+            if self.leader(x) is host:
+                return x.op != "reduce"
+            return self.depth[self.leader(x)] > self.depth[host]
+
+        return (
+            (host.op in ENTRYWISE or host.op == "reduce")
+            and (_loop_size(host), host.varies) == (_loop_size(total), total.varies)
+            and self._axes.get(host, total.option.axis) == total.option.axis
+            and self.depth[host] >= self.depth[total]
+            and all(map(is_ready, inputs))
         )
-        for group in groups.values()
-    ]
+
+    def _sole_user(self, x: Value) -> Value | None:
+        owner, *others = {self.leader(y) for y in self._readers[x]}
+        if others or x.op not in ENTRYWISE or owner.op not in ("when", "reduce"):
+            return None
+        if owner.op == "when" and x is owner.inputs[0]:
+            return None
+        return owner if (x.size, x.varies) == (_loop_size(owner), owner.varies) else None
+
+    def _join_readers(self, x: Value) -> None:
+        def can_join(y: Value) -> bool:
+            both = x.op in ENTRYWISE and y.op in ENTRYWISE
+            return both and (x.size, x.varies) == (y.size, y.varies)
+
+        leaders = {self.leader(y): None for y in self._readers[x]}
+        depths = (self.depth[y] + (not can_join(y)) for y in leaders)
+        self.depth[x], self._parents[x] = max(depths, default=0), x
+        for y in leaders:
+            if self.depth[y] == self.depth[x]:
+                self._parents[y] = x
 
 
-def _can_join(x: Value, reader: Value) -> bool:
-    both = x.op in ENTRYWISE and reader.op in ENTRYWISE
-    return both and (x.size, x.varies) == (reader.size, reader.varies)
-
-
-def _condition_of(
-    x: Value, readers: list[Value], leader: dict[Value, Value]
-) -> Value | None:
-    """Return the conditional update that alone needs `x`, and so can skip it."""
-    owner, *others = {leader[y] for y in readers}
-    if others or owner.op != "when" or x is owner.inputs[0] or x.op not in ENTRYWISE:
-        return None
-    return owner if (x.size, x.varies) == (owner.size, owner.varies) else None
-
-
-def _find(leader: dict[Value, Value], x: Value) -> Value:
-    while leader[x] is not x:
-        x = leader[x]
-    return x
+def _loop_size(x: Value) -> Size:
+    return x.inputs[0].size if x.op == "reduce" else x.size

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from skort._engines.fused.operators import OPERATORS, Values, float_type
 from skort._engines.fused.values import (
     FLOAT64,
+    SCALAR,
     UnsupportedError,
     Value,
     values_of,
@@ -20,8 +21,6 @@ from skort._graph.lowering import formula_of
 from skort._graph.tensor import Node, Tensor
 from skort._graph.walk import nodes_of
 
-#: The name of the one input that holds all the hyperparameters.
-HYPERPARAMETERS = "hyperparameters"
 #: The scopes that a step names its nodes by. A model's own nodes have other names.
 _PARTS = ("data", "loss", "reported_loss", "gradient", "penalty", "update")
 
@@ -58,22 +57,7 @@ def lower(program: Program) -> Lowered:
             raise UnsupportedError("a product that mixes the rows of a batch")
         if value.op != "sparse_product" and any(x.op == "sparse" for x in value.inputs):
             raise UnsupportedError("sparse rows outside a matrix product")
-    _weigh_sums(step)
     return step
-
-
-def _weigh_sums(step: Lowered) -> None:
-    """Have a sum multiply its own terms, unless something else needs the products."""
-    values = values_of(step.results)
-    sums = [x for x in values if x.op in ("across", "down") and not x.option]
-    needed = {y for x in set(values) - set(sums) for y in x.inputs} | set(step.results)
-    for total in sums:
-        (terms,) = total.inputs
-        if terms.op == "multiply" and terms not in needed:
-            a, b = sorted(terms.inputs, key=lambda factor: factor.size != terms.size)
-            along = (1, terms.size[1]) if total.op == "across" else (terms.size[0], 1)
-            if a.size == terms.size and b.size in (terms.size, along):
-                total.inputs = a, b
 
 
 def _inputs(program: Program) -> Values:
@@ -87,9 +71,8 @@ def _inputs(program: Program) -> Values:
             except UnsupportedError:
                 what = f"the {x.dtype} tensor {x.name!r}, of shape {x.shape}"
                 raise UnsupportedError(what) from None
-    numbers = v.make("input", (), FLOAT64, (1, len(program.scalars)), HYPERPARAMETERS)
-    for i, x in enumerate(program.scalars):
-        v.known[x] = v.columns(FLOAT64, [(numbers, i, 1)])
+    for x in program.scalars:
+        v.known[x] = v.make("input", (), FLOAT64, SCALAR, x)
     if program.sparse is not None:
         X, values, v.stored_columns = program.sparse
         v.known[X] = v.make("sparse", (), X.dtype, v.size_of(X))

@@ -114,9 +114,7 @@ def _dropout(v: Values, out: Any, x: Tensor, *rest: Any, seed: int = 0) -> Value
 
 def _cast(v: Values, out: Tensor, x: Tensor, *_: Tensor, **attrs: Any) -> Value:
     if out.dtype.kind == "b":
-        return v.entrywise(
-            "drop", v(x).dtype, 1.0, v.entrywise("equal", v(x).dtype, v(x), 0)
-        )
+        return v.entrywise("select", v(x).dtype, v(x), 1.0, 0.0)
     if out.dtype.kind == "f":
         return v(x) if v.size_of(x) == (1, 1) else v.as_type(v(x), float_type(out))
     if x.dtype.kind != "b":
@@ -217,7 +215,7 @@ def _reduction(
         result = f("multiply", result, result)
     result = f("abs", result) if kind == "L1" else result
     sign = -1.0 if kind == "Min" else 1.0
-    # Going down short rows first saves adding up the lanes of each.
+    # Summing the columns of short rows first saves adding up the lanes of each row.
     chosen = {_matrix_axis(x, axis) for axis in given} or {0, 1}
     for axis in sorted(chosen, reverse=size[1] > _SHORT_ROW):
         total = v.reduce(f("multiply", result, sign), axis, kind in ("Max", "Min"))
@@ -249,7 +247,8 @@ def _arg_max(
         raise UnsupportedError
     distances = Tensor(dtype, (width,), value=np.arange(width, dtype=dtype)[::-1])
     is_largest = v.entrywise("equal", dtype, v(x), v.reduce(v.whole(x), 1, True))
-    furthest = v.reduce(v.entrywise("keep", dtype, v(distances), is_largest), 1, True)
+    candidates = v.entrywise("select", dtype, is_largest, v(distances), 0.0)
+    furthest = v.reduce(candidates, 1, True)
     return _reshaped(
         v, v.entrywise("subtract", dtype, width - 1, furthest), (rows, 1), out
     )
@@ -343,7 +342,7 @@ def _concat(v: Values, out: Tensor, *xs: Tensor, axis: int) -> Value:
 
 
 _UNARY = {x.lower(): x for x in ("Abs", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sin")}
-_UNARY |= {"floor": "Floor", "relu": "Relu"}
+_UNARY |= {"floor": "Floor", "relu": "Relu", "sign": "Sign"}
 _OPERATIONS = {name: op for op, name in _UNARY.items()} | {
     **{"Add": "add", "Sum": "add", "Sub": "subtract", "Mul": "multiply"},
     **{"Div": "divide", "Max": "maximum", "Min": "minimum", "Equal": "equal"},
@@ -356,7 +355,6 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "Xor": lambda f, a, b: f("abs", f("subtract", a, b)),
     "IsNaN": lambda f, x: f("subtract", 1.0, f("equal", x, x)),
     "Reciprocal": lambda f, x: f("divide", 1.0, x),
-    "Sign": lambda f, x: f("subtract", f("greater", x, 0.0), f("less", x, 0.0)),
     "Sigmoid": lambda f, x: f(
         "divide", 1.0, f("add", f("exp", f("multiply", x, -1.0)), 1.0)
     ),

@@ -9,23 +9,19 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from skort._engines.fused.kernels.arithmetic import OPERATIONS
 
 #: Rows, which may be symbolic, and columns.
 Size = tuple[Any, Any]
 SCALAR: Size = (1, 1)
 FLOAT64 = np.dtype(np.float64)
 
-UNARY = ("abs", "sqrt", "exp", "log", "tanh", "erf", "sin", "floor", "relu")
-BINARY = (
-    *("add", "subtract", "multiply", "divide", "maximum", "minimum", "power"),
-    *("less", "less_equal", "greater", "greater_equal", "equal"),
-    *("keep", "drop", "join"),
-)
-#: "same" broadcasts its input, or changes the type of a single number.
-ENTRYWISE = frozenset((*UNARY, *BINARY, "same", "select"))
+#: Of these, "same" broadcasts its input, or changes the type of a single number.
+ENTRYWISE = frozenset(OPERATIONS)
 #: These change their first input, in place if nothing else needs it.
 UPDATES = frozenset(("when", "sparse_add", "scatter"))
 _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0, "power": 1.0}
@@ -33,6 +29,13 @@ _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0, "power"
 
 class UnsupportedError(Exception):
     """Its message is what the fused engine can't take."""
+
+
+class Reduction(NamedTuple):
+    """The option of the operation "reduce"."""
+
+    axis: int
+    is_maximum: bool
 
 
 @dataclass(eq=False)
@@ -101,7 +104,7 @@ class Builder:
             return x
         if x.op in ("number", "rows"):
             return self.make(x.op, (), dtype, x.size, x.option)
-        if x.op in ("across", "down") and (x.size, dtype) == (SCALAR, FLOAT64):
+        if x.op == "reduce" and (x.size, dtype) == (SCALAR, FLOAT64):
             return self.make(x.op, x.inputs, dtype, SCALAR, x.option)
         if x.size != SCALAR:
             return self.make("columns", [x], dtype, x.size, ((0, x.size[1]),))
@@ -129,16 +132,11 @@ class Builder:
         return self.make(op, xs, FLOAT64 if size == SCALAR else dtype, size)
 
     def where(self, dtype: np.dtype, test: Value, a: Value, b: Value) -> Value:
-        if (size := _broadcast([test, a, b])) == SCALAR:
-            return self.entrywise("select", dtype, test, a, b)
-        if test.size == SCALAR and b.size == size:
+        size = _broadcast([test, a, b])
+        if test.size == SCALAR != size == b.size:
             inputs = [self._operand(x, dtype) for x in (b, a, test)]
             return self.make("when", inputs, dtype, size)
-        kept = self.entrywise("keep", dtype, a, test)
-        dropped = self.entrywise("drop", dtype, b, test)
-        if a.is_number(0) or b.is_number(0):
-            return kept if b.is_number(0) else dropped
-        return self.entrywise("join", dtype, kept, dropped)
+        return self.entrywise("select", dtype, test, a, b)
 
     def transpose(self, x: Value) -> Value:
         """With symbolic rows, the result is only for `product`."""
@@ -153,27 +151,27 @@ class Builder:
         """Sum a full matrix over an axis, which stays."""
         if x.size[axis] == 1:
             return x
-        op, size = ("across", (x.size[0], 1)) if axis else ("down", (1, x.size[1]))
-        return self.make(op, [x], x.dtype, size, is_maximum)
+        size = (x.size[0], 1) if axis else (1, x.size[1])
+        return self.make("reduce", [x], x.dtype, size, Reduction(axis, is_maximum))
 
     def product(self, a: Value, b: Value) -> Value:
         """Multiply two full matrices. With a vector, that is a sum or is entrywise."""
         dtype, size = b.dtype, (a.size[0], b.size[1])
-        is_turned = a.op == "transpose"
+        is_transposed = a.op == "transpose"
         if a.op == "sparse":
             return self.make("sparse_product", [b, a], dtype, size)
-        if is_turned and a.inputs[0].op == "sparse":
+        if is_transposed and a.inputs[0].op == "sparse":
             return self.make("sparse_add", [self.number(0), b], dtype, size)
         if a.size[1] == 1:
             return self.entrywise("multiply", dtype, a, b)
-        if size[1] == 1 and is_turned:
+        if size[1] == 1 and is_transposed:
             return self.transpose(self._weighted_sum(a.inputs[0], b, 0))
         if size[1] == 1:
             return self._weighted_sum(a, self.transpose(b), 1)
         if size[0] == 1:
             return self._weighted_sum(b, self.transpose(a), 0)
-        left = a.inputs[0] if is_turned else a
-        return self.make("product", [left, b], dtype, size, is_turned)
+        left = a.inputs[0] if is_transposed else a
+        return self.make("product", [left, b], dtype, size, is_transposed)
 
     def columns(
         self, dtype: np.dtype, pieces: Sequence[tuple[Value, int, int]]

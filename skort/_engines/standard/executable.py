@@ -61,7 +61,7 @@ class StandardExecutable:
 
 
 def each_batch(batches: Batches) -> Iterator[list[Any]]:
-    tables, order, n_rows, size, streams = batches
+    tables, order, n_rows, size, streams, *_ = batches
     for start in range(0, n_rows, size):
         part, data = slice(start, min(start + size, n_rows)), list[Any]()
         for table in tables:
@@ -74,7 +74,7 @@ def each_batch(batches: Batches) -> Iterator[list[Any]]:
 
 
 def _each_loop(batches: Batches) -> Iterator[list[Any]]:
-    tables, order, n_rows, size, streams = batches
+    tables, order, n_rows, size, streams, *_ = batches
     order = np.arange(n_rows, dtype=np.int64) if order is None else order
     start = 0
     while start < n_rows:

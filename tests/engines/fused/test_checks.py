@@ -9,7 +9,7 @@ from random_programs import random_case
 
 import skort
 from skort._engines.fused import executable as module
-from skort._engines.fused.encode import Encoding
+
 from skort._engines.fused.executable import FusedExecutable
 from skort._engines.fused.plan import make_plan
 from skort._engines.program import Batches

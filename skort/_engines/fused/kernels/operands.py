@@ -1,0 +1,197 @@
+"""What kernels read and write: matrices, the rows of a table, and single numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skort._engines.fused.kernels.code import (
+    INT,
+    POINTER,
+    Code,
+    Index,
+    Term,
+    least,
+    suffix,
+    type_name,
+    where,
+)
+
+#: The bytes of a cache line.
+LINE = 64
+#: Shuffled rows come from memory, so each is asked for this many rows ahead.
+ROWS_AHEAD = 12
+#: The processor follows a longer row by itself.
+_PREFETCH_BYTES = 2048
+_INT32 = np.dtype(np.int32)
+
+
+class Vector(NamedTuple):
+    """The entries of a row that are computed together."""
+
+    start: Index
+    lanes: int = 1
+    #: How many of the lanes the row has, if that may be fewer than all.
+    count: Term | None = None
+
+    def mask(self, dtype: np.dtype) -> Term:
+        """Return which lanes the row has, for use on vectors of this type."""
+        assert self.count is not None
+        dtype = np.dtype(f"f{max(dtype.itemsize, 4)}")  # SSE2 can't compare int64
+        places = self.count.code.constant(range(self.lanes), dtype, self.lanes)
+        return places < self.count.astype(dtype)
+
+
+FIRST = Vector(0)
+
+
+class Width(NamedTuple):
+    """The length of a row, and the vectors in which a kernel goes along it."""
+
+    columns: Index
+    lanes: int
+    is_one_vector: bool
+
+    def vectors(self, code: Code, exact: bool = False) -> Iterator[Vector]:
+        """Loop over the row. If `exact`, the last vector has a count of its lanes."""
+        last: Any = 0
+        exact = exact and self.lanes > 1
+        if not self.is_one_vector:
+            if exact:
+                last = where(self.columns > 0, self.columns - 1, 0) & -self.lanes
+            with code.loop(0, last if exact else self.columns, self.lanes) as start:
+                yield Vector(start, self.lanes)
+        if exact or self.is_one_vector:
+            yield Vector(last, self.lanes, self.columns - last if exact else None)
+
+
+class Matrix(NamedTuple):
+    """Entries in memory, row by row. A single row or column is broadcast."""
+
+    dtype: np.dtype
+    data: Any
+    #: The entries from one row to the next, or None if there is one row.
+    stride: Any = None
+    has_columns: bool = True
+    #: Whether each row has room for whole vectors. The spare lanes hold anything.
+    is_padded: bool = True
+
+    @property
+    def has_rows(self) -> bool:
+        return self.stride is not None
+
+    def row(self, i: Index) -> Matrix:
+        if not self.has_rows:
+            return self
+        return self._replace(data=self.address(i * self.stride), stride=None)
+
+    def from_column(self, j: Index) -> Matrix:
+        return self._replace(data=self.address(j))
+
+    def address(self, entry: Index) -> Term:
+        if isinstance(entry, int) and entry == 0:
+            return self.data
+        code, step = self.data.code, entry if isinstance(entry, Term) else f"i64 {entry}"
+        text = f"getelementptr {type_name(self.dtype)}, {self.data}, {step}"
+        return code.emit(text, POINTER)
+
+    def load(self, at: Vector = FIRST) -> Term:
+        """Return entries of the first row."""
+        code, dtype, size = self.data.code, self.dtype, self.dtype.itemsize
+        start, lanes, count = at if self.has_columns else FIRST
+        address = self.address(start)
+        if count is None or self.is_padded:
+            text = f"load {type_name(dtype, lanes)}, {address}, align {size}"
+            return code.emit(text, dtype, lanes)
+        zeros, alignment = code.constant(0, dtype, lanes), code.constant(size, _INT32)
+        arguments = address, alignment, at.mask(dtype), zeros
+        text = code.declare(zeros.type, f"llvm.masked.load.{suffix(zeros)}.p0", arguments)
+        return code.emit(text, dtype, lanes)
+
+    def store(self, x: Term, at: Vector = FIRST) -> None:
+        code, size, x = x.code, self.dtype.itemsize, x.astype(self.dtype)
+        address = self.address(at.start)
+        if at.count is None or self.is_padded:
+            return code.execute(f"store {x}, {address}, align {size}")
+        arguments = x, address, code.constant(size, _INT32), at.mask(self.dtype)
+        code.execute(code.declare("void", f"llvm.masked.store.{suffix(x)}.p0", arguments))
+
+    def prefetch(self, n_entries: Index = 1) -> None:
+        """Ask for the start of the first row. It need not exist."""
+        code, size = self.data.code, self.dtype.itemsize
+
+        def ask(entry: Index) -> None:
+            hints = (code.constant(x, _INT32) for x in (0, 3, 1))  # read, keep, data
+            arguments = self.address(entry), *hints
+            code.execute(code.declare("void", "llvm.prefetch.p0", arguments))
+
+        n_entries = least(n_entries, _PREFETCH_BYTES // size)
+        if isinstance(n_entries, Term):
+            with code.loop(0, n_entries, LINE // size) as entry:
+                ask(entry)
+        ask(n_entries - 1)
+
+
+class Order(NamedTuple):
+    """Which row of the tables is at each position of a run."""
+
+    numbers: Matrix
+    #: If it is 0, a row's number is its position.
+    is_given: Any
+    #: The number of positions.
+    end: Any
+
+    def row_at(self, position: Index) -> Term:
+        return self.numbers.load(Vector(least(position, self.end - 1)))
+
+
+class Table(NamedTuple):
+    """The rows of an input or output that belong to the batch, where they lie."""
+
+    whole: Matrix
+    #: That of the first of these rows.
+    position: Any
+    #: None for a table whose rows are taken in turn.
+    order: Order | None = None
+    prefetches: bool = False
+
+    has_rows = True  # type: ignore[misc]
+    is_padded = False  # type: ignore[misc]
+
+    def row(self, i: Index) -> Matrix:
+        code, position = self.position.code, self.position + i
+        if self.order is None:
+            return self.whole.row(position)
+        number = code.variable(position)
+        with code.when(self.order.is_given != 0):
+            number.set(self.order.numbers.load(Vector(position)))
+            if self.prefetches:
+                coming = self.order.row_at(position + ROWS_AHEAD)
+                self.whole.row(coming).prefetch(self.whole.stride)
+        return self.whole.row(number)
+
+
+class Number:
+    """A single number that is in a register, to be used as a matrix would be."""
+
+    has_rows = has_columns = False
+    is_padded = True
+
+    def __init__(self, value: Term) -> None:
+        self.value, self.dtype = value, value.dtype
+
+    def row(self, i: Index) -> Number:
+        return self
+
+    def load(self, at: Vector = FIRST) -> Term:
+        return self.value
+
+    def store(self, x: Term, at: Vector = FIRST) -> None:
+        """Only for use outside a kernel's own loops and branches."""
+        self.value = x.astype(self.dtype)
+
+
+def index_at(indices: Matrix, entry: Index) -> Term:
+    return indices.load(Vector(entry)).astype(INT)
