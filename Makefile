@@ -14,7 +14,7 @@ INSTALL = $(PIP) install --no-compile
 PYTEST = -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 LIBRARY = skort/_runtime/kernels.bin
-CPP = $(wildcard native/*.cpp native/*.h native/*/*.cpp native/*/*.h)
+CPP = $(wildcard native/*.cpp native/*.h)
 ask-build = $(shell $(PYTHON) -c "from native import build; print($(1))")
 # With no compiler on the path, ziglang gets an environment of its own.
 ZIG := $(if $(call ask-build,*build.requirements()),.venv-zig/ready)
@@ -124,7 +124,7 @@ $(LIBRARY): $(CPP) native/build.py | $(ZIG)
 	$(BUILD) $(WERROR)
 
 $(SANITIZED)/kernels.bin: $(CPP) native/build.py
-	CXX=g++ $(PYTHON) native/build.py --output $@ -O0 -g1 \
+	CXX=g++ $(PYTHON) native/build.py --output $@ -O1 -g1 -DSKORT_GUARD_PAGES \
 		-fsanitize=address,undefined -fno-sanitize-recover=all
 
 .venv/skort: setup.cfg

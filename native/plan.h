@@ -74,7 +74,8 @@ struct Plan {
   Stages before, between_epochs, step, after_epoch, after;
 
   explicit Plan(const Int* words) : next_(words) {
-    read(row_multiple, step_loops, inputs, outputs, slots, arguments, increments, calls);
+    read(row_multiple, step_loops, inputs, outputs, slots, arguments, increments,
+         calls);
     read(before, between_epochs, step, after_epoch, after);
   }
 

@@ -1,5 +1,6 @@
 import importlib
 import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -7,6 +8,10 @@ import pytest
 # Before anything imports onnxruntime, in this process or in its children.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# The run's processes share one cache of compiled code, which is not the user's.
+if "SKORT_CACHE_DIR" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ["SKORT_CACHE_DIR"] = _cache.name
 
 # Tests import skl2onnx, which can't load by itself beside scikit-learn 1.10.
 importlib.import_module("skort._models.skl2onnx_import")

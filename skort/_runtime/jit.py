@@ -87,7 +87,9 @@ class Function:
             llvm, context = _llvm(), _llvm().create_context()
             key = f"{_compiler(target)[1]}\n{source}"
             code = disk_cache.fetch(key, lambda: _compile(source, target))
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _machine(target))
+            engine = llvm.create_mcjit_compiler(
+                llvm.parse_assembly("", context), _machine(target)
+            )
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             self.address: int = engine.get_function_address("kernel")
@@ -115,8 +117,10 @@ def _compiler(target: Target) -> tuple[Any, str]:
 
 def _compile(source: str, target: Target) -> bytes:
     machine, _ = _compiler(target)
-    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-    with _llvm().create_context() as context:
-        with _llvm().parse_assembly(header + source, context) as module:
-            module.verify()  # on invalid IR the compiler would abort the process
-            return machine.emit_object(module)
+    with (
+        _llvm().create_context() as context,
+        _llvm().parse_assembly(source, context) as module,
+    ):
+        module.verify()  # on invalid IR the compiler would abort the process
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        return machine.emit_object(module)

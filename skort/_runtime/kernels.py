@@ -30,7 +30,7 @@ def failure() -> str | None:
     try:
         jit.start(library)
     except (ImportError, OSError) as error:
-        return f"skort can't compile its kernels, which needs a working llvmlite: {error}."
+        return f"skort can't compile kernels with llvmlite ({error})."
     return None
 
 
@@ -38,7 +38,10 @@ def failure() -> str | None:
 def is_available() -> bool:
     """Return whether the fused engine can run, with one warning if not."""
     if reason := failure():
-        warn(f"{reason} Until then it uses the slower standard engine.", RuntimeWarning)
+        warn(
+            f"{reason} Until that is mended it uses the slower standard engine.",
+            RuntimeWarning,
+        )
     return not reason
 
 

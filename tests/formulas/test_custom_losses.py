@@ -200,8 +200,6 @@ def test_loss_samples(kind):
 )
 def test_a_loss_of_nan_is_an_error(name, params, undefined, engine):
     """Its gradient is finite, so the weights give no sign of it."""
-    if engine == "fused" and undefined is not ops.log:
-        pytest.skip("The fused engine's Sign gives 0 for NaN.")
 
     def loss(y_true, raw):
         return (raw - y_true) ** 2 + undefined(y_true - 0.5)

@@ -15,7 +15,7 @@ from skort._engines.fused.kernels.code import FLOAT64, INT, substitute
 from skort._engines.fused.kernels.entrywise import Result, Total
 from skort._engines.fused.kernels.one_row import Register, each_row
 from skort._engines.fused.kernels.operands import LINE, Matrix, Table, Width
-from skort._engines.fused.layout import Layout, address, current, length
+from skort._engines.fused.layout import Layout, address, current, fixed, length
 from skort._engines.fused.memory import Slot
 from skort._engines.fused.plan import Plan
 from skort._engines.fused.values import SCALAR, Size, Value
@@ -44,20 +44,32 @@ class Calls:
         elif x.op == "transpose":
             yield Call(name, products.transpose, self._transpose(x, split))
         elif x.op in ("input", "rows"):
-            yield self._copy(name, layout.outside(x), layout.operand(x, split), x, split)
+            yield self._copy(
+                name, layout.outside(x), layout.operand(x, split), x, split
+            )
         elif x.op == "write":
             (source,) = x.inputs
-            yield self._copy(name, layout.operand(source, split), layout.outside(x), source, split)
+            yield self._copy(
+                name, layout.operand(source, split), layout.outside(x), source, split
+            )
         elif x.op == "columns":
             yield from self._columns(name, x, split)
         else:
-            inputs = [y for y in x.inputs[kernel.base is not None :] if y.op != "sparse"]
+            inputs = [
+                y for y in x.inputs[kernel.base is not None :] if y.op != "sparse"
+            ]
             operands = [layout.operand(x, split), *map(layout.operand, inputs)]
             width = layout.width(x.dtype, x.size[1])
-            yield Call(name, getattr(sparse, x.op), (layout.sparse_batch(split), *operands, width))
+            yield Call(
+                name,
+                getattr(sparse, x.op),
+                (layout.sparse_batch(split), *operands, width),
+            )
 
     def read_state(self, x: Value) -> Call:
-        return self._copy("state: read", self.layout.outside(x), self.layout.operand(x), x)
+        return self._copy(
+            "state: read", self.layout.outside(x), self.layout.operand(x), x
+        )
 
     def write_state(self, x: Value, epoch: Variable) -> Call:
         n_bytes = x.size[0] * x.size[1] * x.dtype.itemsize
@@ -69,18 +81,20 @@ class Calls:
 
     def combine_chunks(self, x: Value) -> Call:
         slot, size = self._plan.slots[x], x.dtype.itemsize
-        n = Argument(self.layout.copy_bytes(slot) // size)
+        n = fixed(self.layout.copy_bytes(slot) // size)
         is_maximum = x.op == "reduce" and x.option.is_maximum
         total = Total(0, Matrix(x.dtype, address(slot), n), is_maximum)
         arguments = total, current(Variable.CHUNKS), Width(n, LINE // size, False)
         return Call(f"{x.part}: combine", entrywise.combine_chunks, arguments)
 
     def for_each_row(self, step: Sequence[Call]) -> Call:
-        """Return one call that takes the step for each row, its numbers in registers."""
+        """Return one call that takes the step for each row."""
         plan = self._plan
         stored = [*plan.state, *(x for k in plan.kernels for x in k.outputs)]
         updated = {plan.slots[k.last] for k in plan.kernels if k.base is not None}
-        numbers = [plan.slots[x] for x in stored if x.size == SCALAR and x.op != "write"]
+        numbers = [
+            plan.slots[x] for x in stored if x.size == SCALAR and x.op != "write"
+        ]
         registers = {
             slot: Register(i, slot.dtype)
             for i, slot in enumerate(dict.fromkeys(numbers))
@@ -103,11 +117,13 @@ class Calls:
         return Call("step", each_row, (body, state, *rows, ranges))
 
     def _map(self, kernel: Kernel, split: Any) -> Call:
-        last, layout, (rows, columns) = kernel.last, self.layout, kernel.size
+        last, layout, columns = kernel.last, self.layout, kernel.size[1]
         is_conditional = last.op == "when"
         computed = [x for x in kernel.values if x.op not in ("reduce", "when")]
         # What is stored or reduced: for a conditional update, its new entries.
-        terms = {x: x if x in computed else x.inputs[is_conditional] for x in kernel.outputs}
+        terms = {
+            x: x if x in computed else x.inputs[is_conditional] for x in kernel.outputs
+        }
         read = [*(y for x in computed for y in x.inputs), *terms.values()]
         inner = set(computed)
         inputs = list(dict.fromkeys(x for x in read if x not in inner))
@@ -115,7 +131,9 @@ class Calls:
         dtype = FLOAT64 if kernel.size == SCALAR else next(iter(terms.values())).dtype
         if is_conditional:
             dtype = last.dtype
-        formula = Formula(dtype, tuple((x.op, *map(place.get, x.inputs)) for x in computed))
+        formula = Formula(
+            dtype, tuple((x.op, *map(place.get, x.inputs)) for x in computed)
+        )
 
         def operand(x: Value) -> Any:
             if x.op == "number" and x.option in _FIXED_NUMBERS:
@@ -131,16 +149,20 @@ class Calls:
 
         by_column = kernel.sums_rows and columns > 1
         function = entrywise.column_by_column if by_column else entrywise.row_by_row
-        arguments = (
+        arguments: tuple[Any, ...] = (
             formula,
             tuple(map(operand, inputs)),
-            tuple(Result(place[terms[x]], operand(x)) for x in terms if x.op != "reduce"),
+            tuple(
+                Result(place[terms[x]], operand(x)) for x in terms if x.op != "reduce"
+            ),
             tuple(map(total, kernel.totals)),
             *self._extent(dtype, kernel.size, split),
         )
         if is_conditional:
             arguments = operand(last.inputs[2]), function, *arguments
-        return Call(kernel.name, entrywise.only_if if is_conditional else function, arguments)
+        return Call(
+            kernel.name, entrywise.only_if if is_conditional else function, arguments
+        )
 
     def _extent(self, dtype: np.dtype, size: Size, split: Any) -> tuple[Any, Width]:
         """Return a map's rows and width. It takes a column as one row."""
@@ -148,9 +170,15 @@ class Calls:
             return 1, self.layout.width(dtype, size[0], split)
         return length(size[0], split), self.layout.width(dtype, size[1])
 
-    def _copy(self, name: str, source: Any, out: Any, like: Value, split: Any = None) -> Call:
+    def _copy(
+        self, name: str, source: Any, out: Any, like: Value, split: Any = None
+    ) -> Call:
         dtype, (rows, columns) = like.dtype, like.size
-        if columns == 1 and rows != 1 and not (isinstance(source, Table) and source.order):
+        if (
+            columns == 1
+            and rows != 1
+            and not (isinstance(source, Table) and source.order)
+        ):
             source, out = _as_row(source), _as_row(out)
             extent = self._extent(dtype, like.size, split)
         else:
@@ -164,13 +192,17 @@ class Calls:
             if matrix.size == SCALAR:
                 return found
             offset = found.data.constant + start * matrix.dtype.itemsize
-            return found._replace(data=found.data._replace(constant=offset), is_padded=False)
+            return found._replace(
+                data=found.data._replace(constant=offset), is_padded=False
+            )
 
         at = 0
         for source, (start, n) in zip(x.inputs, x.option):
             operands = (from_column(source, start),), (Result(0, from_column(x, at)),)
             extent = length(x.size[0], split), self.layout.width(x.dtype, n)
-            yield Call(name, entrywise.row_by_row, (Formula(x.dtype), *operands, (), *extent))
+            yield Call(
+                name, entrywise.row_by_row, (Formula(x.dtype), *operands, (), *extent)
+            )
             at += n
 
     def _product(self, x: Value, split: Any) -> tuple[Any, ...]:
@@ -178,7 +210,7 @@ class Calls:
         layout, (a, b), is_transposed = self.layout, x.inputs, x.option
         by_chunk = is_transposed and split == ROWS
         left = layout.operand(a, split if by_chunk or not is_transposed else None)
-        right, left_step = layout.operand(b, split if by_chunk else None), Argument(1)
+        right, left_step = layout.operand(b, split if by_chunk else None), fixed(1)
         if is_transposed:
             left, left_step = left._replace(stride=left_step), left.stride
             left = left if by_chunk else _from_tile_column(left, split)
@@ -187,20 +219,22 @@ class Calls:
         if isinstance(b.size[0], int):  # panels of equal depth
             depth = -(-b.size[0] // -(-b.size[0] // depth))
         panel = products.Panel(
-            Argument(depth),
+            fixed(depth),
             layout.lanes(x.dtype),
             n_vectors,
-            Argument(int(not right.is_padded)),
+            fixed(int(not right.is_padded)),
             address(self._panel_space),
         )
         total_depth = length(b.size[0], split if by_chunk else None)
         return (
             layout.chunk_sum(x) if by_chunk else layout.operand(x, split),
-            products.Factors(left, left_step, right._replace(is_padded=True), total_depth),
+            products.Factors(
+                left, left_step, right._replace(is_padded=True), total_depth
+            ),
             length(x.size[0], split),
             length(x.size[1]),
             panel,
-            current(Variable.TILE) if by_chunk else Argument(0),
+            current(Variable.TILE) if by_chunk else fixed(0),
         )
 
     def _transpose(self, x: Value, split: Any) -> tuple[Any, ...]:
@@ -219,5 +253,7 @@ def _from_tile_column(matrix: Matrix, split: Any) -> Matrix:
     """Return a matrix whose columns are a job's rows, from the tile's first on."""
     if split is None:
         return matrix
-    data = matrix.data._replace(variable=Variable.TILE_START, step=matrix.dtype.itemsize)
+    data = matrix.data._replace(
+        variable=Variable.TILE_START, step=matrix.dtype.itemsize
+    )
     return matrix._replace(data=data)

@@ -40,10 +40,16 @@ class EncodedPlan:
         #: Those of the program, as `FusedExecutable` feeds them, then any constants.
         self.inputs: list[Tensor] = []
         self.outputs = [*program.state, *program.outputs.values()]
-        self._buffers: dict[Hashable, int] = {None: 0, layout.ORDER: 1, layout.ENTRY_RANGES: 2}
+        self._buffers: dict[Hashable, int] = {
+            None: 0,
+            layout.ORDER: 1,
+            layout.ENTRY_RANGES: 2,
+        }
         inputs = self._declare_inputs(plan)
         self._n_buffers = len(self._buffers) + len(self.outputs)
-        self._buffers |= {("write", x): i for i, x in enumerate(self.outputs, len(self._buffers))}
+        self._buffers |= {
+            ("write", x): i for i, x in enumerate(self.outputs, len(self._buffers))
+        }
         #: The name of each call.
         self.names: list[str] = []
         self.functions: list[jit.Function] = []
@@ -150,9 +156,10 @@ class EncodedPlan:
 
 
 def _output(x: Tensor, totals: list[Tensor], state: dict[Tensor, Tensor]) -> Words:
+    shape: Any = x.shape
     if x in state:
-        return [_BY_EPOCH if x in set(totals) else _BY_KEPT_EPOCH, x.ndim, *x.shape]
-    return [_BY_ROW, x.ndim - 1, *x.shape[1:]]
+        return [_BY_EPOCH if x in set(totals) else _BY_KEPT_EPOCH, x.ndim, *shape]
+    return [_BY_ROW, x.ndim - 1, *shape[1:]]
 
 
 def _counted(items: list[Words]) -> Words:

@@ -71,7 +71,9 @@ class FusedExecutable:
     def __init__(self, plan: Plan) -> None:
         self._node = _Node(plan)
         self._splits = any(job.rows for stage in plan.step for job in stage)
-        self._timed = cache(partial(_Node, plan, True)) if plan.program.one_row else None
+        self._timed = (
+            cache(partial(_Node, plan, True)) if plan.program.one_row else None
+        )
 
     def run(
         self,

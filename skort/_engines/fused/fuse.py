@@ -90,7 +90,9 @@ def fuse(step: Lowered, sums_by_chunk: bool) -> list[Kernel]:
 class _Grouping:
     """Sets of values that share a kernel, each known by one of them, its leader."""
 
-    def __init__(self, values: list[Value], readers: Readers, results: set[Value]) -> None:
+    def __init__(
+        self, values: list[Value], readers: Readers, results: set[Value]
+    ) -> None:
         #: The longest chain of kernels from a leader to the end of the step.
         self.depth: dict[Value, int] = {}
         self._parents: dict[Value, Value] = {}
@@ -145,7 +147,9 @@ class _Grouping:
             return None
         if owner.op == "when" and x is owner.inputs[0]:
             return None
-        return owner if (x.size, x.varies) == (_loop_size(owner), owner.varies) else None
+        return (
+            owner if (x.size, x.varies) == (_loop_size(owner), owner.varies) else None
+        )
 
     def _join_readers(self, x: Value) -> None:
         def can_join(y: Value) -> bool:

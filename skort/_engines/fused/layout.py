@@ -25,11 +25,16 @@ INDICES, INDPTR = "indices", "indptr"
 _ALIASING_BYTES = 512
 
 
-def address(buffer: Any, offset: int = 0, variable: Any = None, step: int = 1) -> Argument:
+def fixed(n: Any) -> Any:
+    """Return a number that is the same throughout a run, but not in the code."""
+    return Argument(n)
+
+
+def address(buffer: Any, offset: int = 0, variable: Any = None, step: int = 1) -> Any:
     return Argument(offset, variable, step, buffer, POINTER)
 
 
-def current(variable: Variable) -> Argument:
+def current(variable: Variable) -> Any:
     return Argument(variable=variable)
 
 
@@ -80,9 +85,13 @@ class Layout:
         return _round_up(rows * self.stride(slot) * slot.dtype.itemsize, LINE)
 
     def slot_bytes(self, slot: Slot) -> tuple[int, int, int]:
-        """Return a slot's fixed bytes, those for each row, and for each sparse entry."""
+        """Return a slot's fixed bytes, and those per row and per sparse entry."""
         if slot.tile_rows or isinstance(slot.size[0], int):
-            return self.copy_bytes(slot) * (MAX_CHUNKS if slot.is_per_chunk else 1), 0, 0
+            return (
+                self.copy_bytes(slot) * (MAX_CHUNKS if slot.is_per_chunk else 1),
+                0,
+                0,
+            )
         row_bytes = self.stride(slot) * slot.dtype.itemsize
         return (0, row_bytes, 0) if slot.size[0] == ROWS else (0, 0, row_bytes)
 
@@ -120,7 +129,7 @@ class Layout:
         if x.op not in ("rows", "write"):
             return whole._replace(stride=None) if rows == 1 else whole
         if x.op == "write" or tensor in self._streams:
-            return Table(whole, current(Variable.POSITION))
+            return Table(whole, current(Variable.POSITION), None, False)
         is_first = tensor not in self._prefetched
         self._prefetched.add(tensor)
         counts = current(Variable.IS_ORDERED), current(Variable.END)
@@ -134,7 +143,7 @@ class Layout:
         return SparseBatch(
             Matrix(X.dtype, address(("rows", X))),
             Matrix(np.dtype(np.uint32), address(INDICES)),
-            Argument(X.shape[1]),
+            fixed(X.shape[1]),
             self.entry_ranges(),
             current(Variable.POSITION),
             length(1 if program.one_row else ROWS, split),

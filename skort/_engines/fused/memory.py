@@ -47,7 +47,9 @@ def replaced_by(step: Lowered) -> dict[Value, Value]:
 class Memory:
     """Places the values of the stages, and adds the copies that this takes to them."""
 
-    def __init__(self, step: Lowered, once: Sequence[Stage], stages: list[Stage]) -> None:
+    def __init__(
+        self, step: Lowered, once: Sequence[Stage], stages: list[Stage]
+    ) -> None:
         #: An input or a table that has no slot is read where it lies.
         self.slots = {x: Slot(x.dtype, x.size) for x in step.state}
         self._holders = {slot: x for x, slot in self.slots.items()}
@@ -82,7 +84,11 @@ class Memory:
                 for x in kernel.inputs
                 if x in self.slots
                 and self.slots[x].tile_rows
-                and all(self._is_done(y, x, kernel) for y, _ in self._readers[x] if y is not kernel)
+                and all(
+                    self._is_done(y, x, kernel)
+                    for y, _ in self._readers[x]
+                    if y is not kernel
+                )
             ]
             # A map reads an entry of each input before it writes that of an output.
             while kernel.is_map and dead:
@@ -92,7 +98,9 @@ class Memory:
                     self.slots[x] = Slot(x.dtype, x.size, is_per_chunk=True)
                 elif self._stays_in(job, x):
                     spare = free[x.dtype, x.size]
-                    self.slots[x] = spare.pop() if spare else Slot(x.dtype, x.size, tile_rows)
+                    self.slots[x] = (
+                        spare.pop() if spare else Slot(x.dtype, x.size, tile_rows)
+                    )
                 elif x.op != "write":
                     self.slots[x] = slot = self._shared_slot(kernel, x)
                     self._holders[slot] = x
@@ -110,7 +118,7 @@ class Memory:
         return all(self._places[y][1] is job for y, _ in self._readers[x])
 
     def _shared_slot(self, kernel: Kernel, x: Value) -> Slot:
-        """Take the slot of its base or of the state that it replaces, if that is free."""
+        """Take the slot of its base or of the state that it replaces, if free."""
         base = kernel.base if kernel.base is not None and kernel.base.varies else None
         state = self._replaced.get(x)
         if base is not None and base.op == "state" and base is not state:
@@ -141,10 +149,13 @@ class Memory:
 
     def _is_done(self, reader: Kernel, x: Value, writer: Kernel) -> bool:
         """Return whether `reader` has read its part of `x` before `writer` runs."""
-        (stage, job, turn), (now, own_job, own_turn) = map(self._places.get, (reader, writer))
+        stage, job, turn = self._places[reader]
+        now, own_job, own_turn = self._places[writer]
         if job is not own_job:
             return stage < now
-        return turn < own_turn and (job.rows is None or is_read_by_row(x, reader, job.rows))
+        return turn < own_turn and (
+            job.rows is None or is_read_by_row(x, reader, job.rows)
+        )
 
     def _copy(self, source: Value, slot: Slot) -> Kernel:
         copy = Value("same", (source,), slot.dtype, slot.size, None, "update", True)

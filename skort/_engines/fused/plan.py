@@ -73,7 +73,9 @@ def make_plan(program: Program) -> Plan:
     each = [kernel for kernel in kernels if kernel.last.varies]
     split = {k: None if program.one_row else split_rows(k, by_chunk) for k in each}
     before, stages = [[Job(once)]], schedule(each, replaced, split)
-    return Plan(program, list(step.state), before, stages, Memory(step, before, stages).slots)
+    return Plan(
+        program, list(step.state), before, stages, Memory(step, before, stages).slots
+    )
 
 
 def _is_read_in_place(x: Value, readers: Readers) -> bool:
@@ -81,7 +83,9 @@ def _is_read_in_place(x: Value, readers: Readers) -> bool:
 
     def takes_rows(reader: Kernel) -> bool:
         is_column = x.size[1] == 1 and x.size != SCALAR
-        return reader.is_map and not is_column and (x.size[0] == 1 or not reader.sums_rows)
+        return (
+            reader.is_map and not is_column and (x.size[0] == 1 or not reader.sums_rows)
+        )
 
     def takes_input(reader: Kernel) -> bool:
         if reader.last.op == "product" and reader.last.inputs[0] is not x:
@@ -89,7 +93,9 @@ def _is_read_in_place(x: Value, readers: Readers) -> bool:
         return x.size == SCALAR or reader.last.op in ("sparse_product", "gather")
 
     if x.op == "rows":
-        return all(takes_rows(k) and (y is x or y.size == k.size) for k, y in readers[x])
+        return all(
+            takes_rows(k) and (y is x or y.size == k.size) for k, y in readers[x]
+        )
     return x.op == "input" and all(takes_input(k) and y is x for k, y in readers[x])
 
 

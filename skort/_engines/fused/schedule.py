@@ -62,7 +62,9 @@ class Job(NamedTuple):
     @property
     def min_chunk_rows(self) -> int:
         work = sum(_row_work(kernel, self.rows) for kernel in self.kernels)
-        return max(ceil(_CHUNK_WORK / work), _SMALL_TILE if self.chunk_sums else ROW_MULTIPLE)
+        return max(
+            ceil(_CHUNK_WORK / work), _SMALL_TILE if self.chunk_sums else ROW_MULTIPLE
+        )
 
 
 Stage = list[Job]
@@ -83,7 +85,7 @@ def readers_of(kernels: Sequence[Kernel]) -> Readers:
 
 
 def is_read_by_row(x: Value, reader: Kernel, rows: Any) -> bool:
-    """Return whether a tile of a kernel, split by `rows`, reads just that tile of `x`."""
+    """Return whether a kernel that is split by `rows` reads just its tile of `x`."""
     last = reader.last
     if last.op == "product":
         is_whole = rows != ROWS if last.option else x is last.inputs[1]

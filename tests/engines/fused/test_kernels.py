@@ -1,6 +1,7 @@
 """The kernels against the standard engine and numpy, on each instruction set."""
 
 import os
+import platform
 import subprocess
 import sys
 
@@ -13,11 +14,23 @@ from skort import ops
 from skort._engines.choice import compile_program
 from skort._engines.program import Batches, Program
 from skort._graph.tensor import op
-from skort._runtime import kernels
+from skort._runtime import jit, kernels
 from skort._runtime.devices import CPU
 
-SETS = ["avx512", "avx2", "baseline"]
+SETS = [x.name for x in jit.X86_TARGETS]
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+@pytest.fixture(params=[*jit.X86_TARGETS, jit.NEON], ids=[*SETS, "neon"])
+def target(request, monkeypatch):
+    """Each instruction set, or else its vectors and blocks in this processor's code."""
+    assert kernels.is_available()
+    chosen = request.param
+    if chosen not in jit._available():
+        chosen = chosen._replace(processor=jit.target().processor)
+    monkeypatch.setattr(jit, "target", lambda _=True: chosen)
+    return chosen
 
 
 def fused(program):
@@ -28,14 +41,12 @@ def applied(function, x):
     program = Program("f")
     column = program.table("x", x.dtype, 1)
     program.outputs["y"] = function(column)
-    # Only a program with a product gets the widest instruction set.
-    program.outputs["product"] = op("Concat", column, column, axis=1) @ np.eye(2)
     batches = Batches([x[:, None]], None, len(x), 1000)
     return fused(program).run(batches, (), (), (), 1)[0].ravel()
 
 
 @pytest.mark.parametrize("seeds", np.arange(80).reshape(4, -1).tolist(), ids=min)
-def test_random_programs_agree_with_the_standard_engine(seeds):
+def test_random_programs_agree_with_the_standard_engine(seeds, target):
     for seed in seeds:
         program, arguments = random_case(seed)
         expected = compile_program(program, "standard", CPU).run(*arguments, 1)
@@ -50,7 +61,7 @@ def test_random_programs_agree_with_the_standard_engine(seeds):
 
 @DTYPES
 @pytest.mark.parametrize("shape", [(300, 290, 260), (70, 1000, 40), (33, 5, 700)])
-def test_large_products(dtype, shape):
+def test_large_products(dtype, shape, target):
     rng = np.random.default_rng(0)
     a, b = (rng.normal(size=x).astype(dtype) for x in (shape[:2], shape[1:]))
     program = Program("product")
@@ -65,7 +76,7 @@ def test_large_products(dtype, shape):
 
 @DTYPES
 @pytest.mark.parametrize("name", ["exp", "log", "tanh"])
-def test_elementary_functions_are_within_three_ulp(name, dtype):
+def test_elementary_functions_are_within_three_ulp(name, dtype, target):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     largest, smallest = np.log(limits.max), np.log(limits.tiny)
     magnitudes = np.exp(rng.uniform(smallest, largest, 20_000))
@@ -88,7 +99,8 @@ def test_elementary_functions_are_within_three_ulp(name, dtype):
 
 @pytest.mark.parametrize(
     "function",
-    [ops.relu, lambda x: ops.maximum(x, 0), lambda x: ops.minimum(0, x), ops.sigmoid],
+    [lambda x: ops.maximum(x, 0), lambda x: ops.minimum(0, x)]
+    + [getattr(ops, name) for name in ("relu", "sigmoid", "sign")],
 )
 def test_nan_is_not_lost(function):
     x = np.array([np.nan, 1, -1] * 50)
@@ -118,18 +130,73 @@ def test_the_floating_point_mode_is_restored():
     assert x / 4 > 0
 
 
-def test_instruction_set_is_at_most_the_limit():
-    limit = os.environ.get("SKORT_ISA") or SETS[0]
-    assert kernels.instruction_set() in SETS[SETS.index(limit) :]
+@pytest.mark.parametrize("keeps_epochs", [False, True])
+@pytest.mark.parametrize("engine", ["fused", "standard"])
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_epochs_in_one_run(batch_size, engine, keeps_epochs):
+    program = Program("epochs", one_row=batch_size == 1)
+    x, total = program.table("x", np.float64, 2), program.total("total")
+    w = program.variable("w", np.float64, (2,))
+    program.update(total, total + ops.sum(x * w))
+    program.update(w, 0.5 * w + ops.sum(x, 0))
+    rng = np.random.default_rng(0)
+    X, order = rng.normal(size=(9, 2)), rng.integers(9, size=(4, 7))
+
+    totals, weights, expected = [5.0, 0.0, 0.0, 0.0], [], np.ones(2)
+    for epoch, rows in enumerate(order):
+        for batch in np.split(X[rows], range(batch_size, 7, batch_size)):
+            totals[epoch] += (batch * expected).sum()
+            expected = 0.5 * expected + batch.sum(0)
+        weights.append(expected)
+    batches = Batches([X], order.ravel(), 7, batch_size, (), 4, keeps_epochs)
+    run = compile_program(program, engine, CPU).run
+    state = run(batches, (), (), [np.array([5.0]), np.ones(2)], 1)
+    assert_allclose(state[0], totals, strict=True)
+    assert_allclose(state[1], weights if keeps_epochs else expected, strict=True)
 
 
-@pytest.mark.skipif("SKORT_ISA" in os.environ, reason="this is the inner run")
-@pytest.mark.parametrize("name", SETS[1:])
-def test_on_a_narrower_instruction_set(name):
-    if SETS.index(name) <= SETS.index(kernels.instruction_set()):
-        pytest.skip("it is not narrower than this machine's")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    run = subprocess.run(
-        command, env=os.environ | {"SKORT_ISA": name}, capture_output=True
+@pytest.mark.skipif(not IS_X86, reason="Arm has one instruction set")
+@pytest.mark.parametrize("name", [*SETS, "sse"])
+def test_the_instruction_set_can_be_limited(name, monkeypatch):
+    assert kernels.is_available()
+    monkeypatch.setenv("SKORT_ISA", name)
+    monkeypatch.setattr(jit, "_available", jit._available.__wrapped__)
+    if name in SETS:
+        assert kernels.instruction_set() in SETS[SETS.index(name) :]
+    else:
+        with pytest.raises(ValueError, match="SKORT_ISA must be one of"):
+            kernels.instruction_set()
+
+
+@pytest.mark.skipif(not IS_X86, reason="it needs LLVM's x86 back end")
+def test_avx512_code_compiles_on_any_processor(monkeypatch):
+    sources, compile = [], jit._compile
+    assert kernels.is_available()
+    monkeypatch.setattr(
+        jit, "target", lambda _: jit.X86_TARGETS[0]._replace(name="new")
     )
-    assert run.returncode == 0, (run.stdout + run.stderr).decode()[-5000:]
+    monkeypatch.setattr(jit.disk_cache, "fetch", lambda key, make: make())
+    monkeypatch.setattr(jit, "_compile", lambda *x: sources.append(x[0]) or compile(*x))
+    for seed in range(12):
+        fused(random_case(seed)[0])
+    machine, _ = jit._compiler(jit.X86_TARGETS[0])
+    largest = jit._llvm().parse_assembly(max(sources, key=len))
+    assert "zmm" in machine.emit_assembly(largest)
+
+
+@pytest.mark.skipif("SKORT_GUARD" not in os.environ, reason="for `make test-sanitized`")
+def test_guard_pages_catch_a_planted_overrun():
+    script = f"""
+import numpy as np, skort
+from skort._engines.fused.kernels.operands import Matrix
+
+X = np.ones((40, 20), np.float32)
+skort.ORTMLPRegressor(max_iter=1).fit(X, X[:, 0])
+print("intact", flush=True)
+address, shift = Matrix.address, {-1 if os.environ.get("SKORT_GUARD") == "start" else 1}
+Matrix.address = lambda self, entry: address(self, entry + shift)
+skort.ORTMLPRegressor(max_iter=1).fit(X.astype(float), X[:, 0])
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout == "intact\n"
+    assert "SEGV" in run.stderr

@@ -120,7 +120,7 @@ class Variable(Term):
     def set(self, value: Term) -> None:
         self.name = value.name
 
-    def __iadd__(self, other: Term | float) -> Variable:
+    def __iadd__(self, other: Term | float) -> Variable:  # type: ignore[misc]
         self.set(self + other)
         return self
 
@@ -252,8 +252,9 @@ class Code:
                 x.name = name
             yield
             self.execute(f"br {condition()}, label %{inside}, label %{after}")
+            latest = self._block
             self._lines[start:start] = [
-                f"{name} = phi {x.type} [{first}, %{before}], [{x.name}, %{self._block}]"
+                f"{name} = phi {x.type} [{first}, %{before}], [{x.name}, %{latest}]"
                 for x, first, name in carried
             ]
             for x, first, name in carried:

@@ -55,7 +55,9 @@ def row_by_row(
     """Go along each row in turn. The totals are those of each row."""
     dtype, lanes = formula.dtype, width.lanes
     operands = [*inputs, *(x.out for x in results)]
-    exact = bool(totals) or not all(isinstance(x, float) or x.is_padded for x in operands)
+    exact = bool(totals) or not all(
+        isinstance(x, float) or x.is_padded for x in operands
+    )
     inputs = _loaded(code, inputs, dtype, lanes)
     with code.loop(0, rows) as i:
         row = _loaded(code, inputs, dtype, lanes, i)
@@ -67,7 +69,7 @@ def row_by_row(
                 out.store(terms[result.term], at)
             for total, so_far in zip(totals, sums):
                 term = terms[total.term].astype(dtype)
-                if at.count is not None:
+                if at.n_filled is not None:
                     term = where(at.mask(dtype), term, total.neutral)
                 so_far.set(total.combine(so_far, term))
         for total, so_far in zip(totals, sums):

@@ -34,14 +34,14 @@ class Vector(NamedTuple):
     start: Index
     lanes: int = 1
     #: How many of the lanes the row has, if that may be fewer than all.
-    count: Term | None = None
+    n_filled: Term | None = None
 
     def mask(self, dtype: np.dtype) -> Term:
         """Return which lanes the row has, for use on vectors of this type."""
-        assert self.count is not None
+        assert self.n_filled is not None
         dtype = np.dtype(f"f{max(dtype.itemsize, 4)}")  # SSE2 can't compare int64
-        places = self.count.code.constant(range(self.lanes), dtype, self.lanes)
-        return places < self.count.astype(dtype)
+        places = self.n_filled.code.constant(range(self.lanes), dtype, self.lanes)
+        return places < self.n_filled.astype(dtype)
 
 
 FIRST = Vector(0)
@@ -55,7 +55,7 @@ class Width(NamedTuple):
     is_one_vector: bool
 
     def vectors(self, code: Code, exact: bool = False) -> Iterator[Vector]:
-        """Loop over the row. If `exact`, the last vector has a count of its lanes."""
+        """Loop over the row. If `exact`, the last vector says how many it has."""
         last: Any = 0
         exact = exact and self.lanes > 1
         if not self.is_one_vector:
@@ -93,30 +93,37 @@ class Matrix(NamedTuple):
     def address(self, entry: Index) -> Term:
         if isinstance(entry, int) and entry == 0:
             return self.data
-        code, step = self.data.code, entry if isinstance(entry, Term) else f"i64 {entry}"
+        code, step = (
+            self.data.code,
+            entry if isinstance(entry, Term) else f"i64 {entry}",
+        )
         text = f"getelementptr {type_name(self.dtype)}, {self.data}, {step}"
         return code.emit(text, POINTER)
 
     def load(self, at: Vector = FIRST) -> Term:
         """Return entries of the first row."""
         code, dtype, size = self.data.code, self.dtype, self.dtype.itemsize
-        start, lanes, count = at if self.has_columns else FIRST
+        start, lanes, n_filled = at if self.has_columns else FIRST
         address = self.address(start)
-        if count is None or self.is_padded:
+        if n_filled is None or self.is_padded:
             text = f"load {type_name(dtype, lanes)}, {address}, align {size}"
             return code.emit(text, dtype, lanes)
         zeros, alignment = code.constant(0, dtype, lanes), code.constant(size, _INT32)
         arguments = address, alignment, at.mask(dtype), zeros
-        text = code.declare(zeros.type, f"llvm.masked.load.{suffix(zeros)}.p0", arguments)
+        text = code.declare(
+            zeros.type, f"llvm.masked.load.{suffix(zeros)}.p0", arguments
+        )
         return code.emit(text, dtype, lanes)
 
     def store(self, x: Term, at: Vector = FIRST) -> None:
         code, size, x = x.code, self.dtype.itemsize, x.astype(self.dtype)
         address = self.address(at.start)
-        if at.count is None or self.is_padded:
+        if at.n_filled is None or self.is_padded:
             return code.execute(f"store {x}, {address}, align {size}")
         arguments = x, address, code.constant(size, _INT32), at.mask(self.dtype)
-        code.execute(code.declare("void", f"llvm.masked.store.{suffix(x)}.p0", arguments))
+        code.execute(
+            code.declare("void", f"llvm.masked.store.{suffix(x)}.p0", arguments)
+        )
 
     def prefetch(self, n_entries: Index = 1) -> None:
         """Ask for the start of the first row. It need not exist."""
@@ -154,11 +161,16 @@ class Table(NamedTuple):
     #: That of the first of these rows.
     position: Any
     #: None for a table whose rows are taken in turn.
-    order: Order | None = None
-    prefetches: bool = False
+    order: Order | None
+    prefetches: bool
 
-    has_rows = True  # type: ignore[misc]
-    is_padded = False  # type: ignore[misc]
+    @property
+    def has_rows(self) -> bool:
+        return True
+
+    @property
+    def is_padded(self) -> bool:
+        return self.whole.is_padded
 
     def row(self, i: Index) -> Matrix:
         code, position = self.position.code, self.position + i

@@ -64,11 +64,16 @@ def product(
 
 
 def _panel_at(
-    code: Code, part: Factors, j: Term, columns: Term, vectors: list[Vector], panel: Panel
+    code: Code,
+    part: Factors,
+    j: Term,
+    columns: Term,
+    vectors: list[Vector],
+    panel: Panel,
 ) -> Factors:
     right = part.right.from_column(j)._replace(is_padded=False)
     copy = Matrix(right.dtype, panel.space, len(vectors) * panel.lanes)
-    last = vectors[-1]._replace(count=columns - j - vectors[-1].start)
+    last = vectors[-1]._replace(n_filled=columns - j - vectors[-1].start)
     is_copied = panel.is_copied != 0
     with code.loop(0, where(is_copied, part.depth, 0)) as k:
         source, target = right.row(k), copy.row(k)
@@ -80,7 +85,12 @@ def _panel_at(
 
 
 def _column_of_blocks(
-    code: Code, out: Matrix, factors: Factors, rows: Term, vectors: list[Vector], adds: Term
+    code: Code,
+    out: Matrix,
+    factors: Factors,
+    rows: Term,
+    vectors: list[Vector],
+    adds: Term,
 ) -> None:
     """Take tall blocks, until short ones fit the rows that are left."""
     i = code.variable(0)

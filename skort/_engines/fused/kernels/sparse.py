@@ -89,14 +89,18 @@ def sparse_values(code: Code, batch: SparseBatch, out: Matrix, width: Width) -> 
         out.row(number).store(value)
 
 
-def gather(code: Code, batch: SparseBatch, out: Matrix, weights: Any, width: Width) -> None:
+def gather(
+    code: Code, batch: SparseBatch, out: Matrix, weights: Any, width: Width
+) -> None:
     """Copy the row of `weights` that each stored entry meets."""
     with batch.all_entries(code) as (number, _, column):
         for at in width.vectors(code, exact=not weights.is_padded):
             out.row(number).store(weights.row(column).load(at), at)
 
 
-def scatter(code: Code, batch: SparseBatch, out: Matrix, rows: Matrix, width: Width) -> None:
+def scatter(
+    code: Code, batch: SparseBatch, out: Matrix, rows: Matrix, width: Width
+) -> None:
     """Put back rows such as `gather` gives."""
     with batch.all_entries(code) as (number, _, column):
         for at in width.vectors(code):
