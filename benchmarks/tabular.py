@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -201,7 +200,6 @@ def main() -> None:
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     if arguments.cache:
         arguments.cache.mkdir(parents=True, exist_ok=True)
-    warnings.simplefilter("ignore")  # raw tables have suspect columns
     with threadpool_limits(1):
         for name in arguments.sections or ("held-out", "large", "scaling"):
             rows = (figure.cells() for figure in SECTIONS[name](arguments.cache))

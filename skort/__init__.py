@@ -306,7 +306,7 @@ class ORTTabularRegressor(_Regressor, _BaseTabular):
         hidden_layer_sizes: _abc.Sequence[int] | int = (48, 48, 48),
         max_iter: int | str = "auto",
         learning_rate_init: float = 0.1,
-        loss: str | _abc.Callable[..., _t.Any] = "huber",
+        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
         huber_delta: float | str = "auto",
         quantile: float | _abc.Sequence[float] = 0.5,
         tweedie_power: float = 1.5,

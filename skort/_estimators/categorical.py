@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from skort._models.tabular.columns import Column
+from skort._models.tabular.columns import RawTable
 
 
-def declared_categories(features: Any, columns: Sequence[Column]) -> list[bool]:
+def declared_categories(features: Any, table: RawTable) -> list[bool]:
     """Return whether each column is declared to hold categories. Text needn't be."""
+    names, n = table.names, table.shape[1]
     if isinstance(features, str):
-        return [column.is_categorical for column in columns]
+        return list(map(table.is_categorical, range(n)))
     chosen = np.asarray([] if features is None else features)
-    names, n = [column.name for column in columns], len(columns)
     if not chosen.size:
         return [False] * n
     if chosen.dtype.kind == "b" and chosen.shape == (n,):

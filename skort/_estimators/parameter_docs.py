@@ -255,8 +255,9 @@ TABULAR: Descriptions = {
     "learning_rate_init": """float
         The peak of the base rate. A layer's is that over the root of its inputs.""",
     "categorical_features": """'from_dtype', array-like or None
-        The columns whose numbers are categories: names, positions or a mask.
-        'from_dtype' takes those of a categorical type. Text is always categories.""",
+        The columns that are categories, whatever they look like: names, positions or a
+        mask. 'from_dtype' takes those of a categorical type. So is any other text that
+        is not numbers, dates or durations.""",
     "n_jobs": """int or None
         The number of joblib jobs that the members are shared between. With None they
         train in this process, side by side on `n_threads`.""",
@@ -276,6 +277,10 @@ TABULAR_REGRESSOR: Descriptions = {
 TABULAR_FITTED: Descriptions = {
     "weights_": """list of dict of str to ndarray
         Each member's weights after its best epoch.""",
+    "columns_": """list of dict
+        How each column is read, as records that `pandas.DataFrame` takes: its `name`,
+        its `kind`, the `format` in which its text is parsed, its `time_zone`, its
+        `n_levels`, its `missing_words`, and the `reason` why it is ignored.""",
     **{
         name: FITTED[name]
         for name in ("n_features_in_", "feature_names_in_", "engine_")

@@ -8,12 +8,17 @@ a new folder of examples in tests/data/pickles.
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from skort._version import __version__
 
-FORMAT = 2
+FORMAT = 3
 _FORMAT_KEY = "_skort_format"
 _HINT_KEY = "_skort_pickling_hint"
 
@@ -36,7 +41,8 @@ def loaded(state: dict[str, Any], class_name: str) -> dict[str, Any]:
             f"This {class_name} was saved in format {found} by a newer skort; skort "
             f"{__version__} reads formats up to {FORMAT}. Upgrade skort to load it."
         )
-    return _from_format_1(state) if found == 1 else state
+    state = _from_format_1(state) if found == 1 else state
+    return _from_format_2(state) if found == 2 and "_encoding" in state else state
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
@@ -45,6 +51,55 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     if "best_loss_" in state:
         trained["validation_loss_curve_"] = None
     return {"engine": "auto", **trained, **state}
+
+
+def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    """A tabular model of format 2 parsed no text, and had no offset or outliers."""
+    old, zones = state["_encoding"], state.pop("_time_zones")
+    del state["_mixed_columns"]
+    used = {x["column"] for x in old["quantities"] + old["categories"]}
+    reasons = {"nothing": "empty", "text": "constant or identifier"}
+    state["_encoding"] = {
+        "readings": [
+            {
+                "holds": holds if k in used else "nothing",
+                "format": None,
+                "unit": "",
+                "words": [],
+                "time_zone": zones.get(k),
+                "is_format_2": True,
+            }
+            for k, holds in enumerate(old["holds"])
+        ],
+        "ignored": {
+            k: reasons.get(holds, "constant")
+            for k, holds in enumerate(old["holds"])
+            if k not in used
+        },
+        "quantities": [
+            x
+            | {"low": float(x["edges"][0]), "high": float(x["edges"][-1])}
+            | {"wraps": False}
+            | ({} if len(x["edges"]) > 2 else {"deviation": 0.0})
+            for x in old["quantities"]
+        ],
+        "categories": [
+            x | {"levels": list(map(_decoded, x["levels"]))} for x in old["categories"]
+        ],
+        "centre": old["centre"],
+    }
+    state["_raw_offset"] = zeros = np.zeros(state["n_outputs_"])
+    if "target_scale_" in state:
+        state["_target_range"] = [zeros - np.inf, zeros + np.inf]
+    return state
+
+
+def _decoded(level: Any) -> Any:
+    """Format 2 stored bytes as their `repr`."""
+    if isinstance(level, str) and re.match("b['\"]", level):
+        with suppress(SyntaxError, ValueError, AttributeError):
+            return ast.literal_eval(level).decode(errors="backslashreplace")
+    return level
 
 
 def _hint_if_unpicklable(state: dict[str, Any]) -> dict[str, Callable[[], None]]:

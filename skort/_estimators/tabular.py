@@ -2,41 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_sample_weight, _check_y, validate_data
+from sklearn.utils.validation import _check_sample_weight, _check_y
 
+from skort import ops
 from skort._engines.tables import CHUNK_BYTES
 from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation
 from skort._estimators.callbacks import run_fit
 from skort._estimators.categorical import declared_categories
-from skort._estimators.inputs import FLOAT32, FLOAT64, refuse_times
+from skort._estimators.guards import guarded
+from skort._estimators.inputs import (
+    FLOAT32,
+    FLOAT64,
+    readable,
+    refuse_times,
+    validate_table,
+)
 from skort._estimators.limits import check_model_size
 from skort._estimators.mlp import hidden_sizes
 from skort._estimators.tasks import Regression, Task
 from skort._fitting.call import FitCall
 from skort._fitting.ensemble import (
+    EnsembleFit,
     EnsembleSettings,
     Members,
     MemberState,
     curves,
-    fit_ensemble,
 )
+from skort._fitting.offsets import mean_offset, quantile_offset
 from skort._fitting.seeds import seeded
 from skort._formulas import links
-from skort._formulas.losses import Loss, trace_loss
+from skort._formulas.losses import LOG_LINKED, Loss, trace_loss
+from skort._graph import guards
 from skort._graph.network import Network
 from skort._graph.tensor import Tensor, constant, op
-from skort._models.tabular.columns import TEXT, RawTable, is_missing, read_table
-from skort._models.tabular.encoder import Encoder
+from skort._models.tabular.columns import DATES, TEXT, RawTable, is_missing
+from skort._models.tabular.description import column_metadata, column_records
+from skort._models.tabular.encoder import Encoder, Rows
 from skort._models.tabular.features import (
     N_PARTS,
     Encoding,
@@ -44,9 +57,14 @@ from skort._models.tabular.features import (
     for_new_rows,
     learn_encoding,
 )
-from skort._models.tabular.inputs import ColumnReader, encode_columns
+from skort._models.tabular.inputs import (
+    IN_SECONDS,
+    encode_columns,
+    lost_in_float32,
+    not_seconds,
+)
 from skort._models.tabular.networks import Ensemble, Member
-from skort._models.tabular.suspects import check_training_text
+from skort._models.tabular.readings import check_thousands, learn_reading
 from skort._training.data import Samples
 from skort._training.member_step import MemberStep
 
@@ -56,8 +74,6 @@ _FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
 _WEIGHT_DECAY = 0.05
 #: The largest logit or logarithm that a member may predict.
 _MAX_LOG = 30.0
-#: The most outputs whose means encode a column of many levels.
-_MAX_TARGETS = 8
 
 
 class BaseTabular(BaseORTEstimator):
@@ -77,9 +93,17 @@ class BaseTabular(BaseORTEstimator):
     weights_: list[dict[str, np.ndarray]]
     _encoding: Encoding
     _raw_range: Sequence[np.ndarray]
-    _time_zones: dict[int, str]
-    _mixed_columns: list[int]
+    _raw_offset: np.ndarray
+    #: A regressor's least and greatest prediction.
+    _target_range: Sequence[np.ndarray] = ()
+    _clips_members = True
     _n_rows: int
+
+    @property
+    def columns_(self) -> list[dict[str, Any]]:
+        """How each column is read."""
+        model = self._snapshot()
+        return column_records(model._encoding, model._column_names())
 
     def fit(
         self,
@@ -121,6 +145,7 @@ class BaseTabular(BaseORTEstimator):
         """
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
+    @guarded
     def _fit(
         self,
         X: Any,
@@ -136,11 +161,12 @@ class BaseTabular(BaseORTEstimator):
             task, call = draft._checked_call(
                 data, validation, generator, incremental, classes
             )
-            encoder, call = draft._learn_encoding(task.for_network(call))
+            encoder, call = draft._learn_encoding(task, call)
             settings = draft._settings(encoder, call)
             members = draft._first_members(settings.step, task, call)
-            fit = partial(fit_ensemble, settings, members, call)
-            attributes = partial(_attributes, settings.step)
+            ensemble = EnsembleFit(settings, call)
+            fit = partial(ensemble.run, members)
+            attributes = partial(draft._attributes, ensemble, settings.step, call.data)
             run_fit(self, draft, call, data, fit, attributes, validation)
         return self
 
@@ -148,17 +174,12 @@ class BaseTabular(BaseORTEstimator):
         hidden_sizes(self.hidden_layer_sizes)
 
     def _checked_X(self, X: Any, reset: bool = False) -> RawTable:
-        if reset:
-            self._time_zones, self._mixed_columns = {}, []
-        table = read_table(X, self._time_zones, self._mixed_columns)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        if reset:
-            for k, column in enumerate(table.columns):
-                if column.time_zone:
-                    self._time_zones[k] = column.time_zone
-                if column.is_mixed:
-                    self._mixed_columns.append(k)
+        table = RawTable(X := readable(X, "X"))
+        validate_table(self, X, reset=reset, skip_check_array=True)
         return table
+
+    def _column_names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
     def _checked_rows(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = False
@@ -168,6 +189,7 @@ class BaseTabular(BaseORTEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is "
                 "None."
             )
+        y = readable(y, "y")
         if is_regressor(self):
             refuse_times(y, "y")
         _refuse_missing_targets(y)
@@ -177,35 +199,51 @@ class BaseTabular(BaseORTEstimator):
             y = _as_numbers(y)
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
-        check_consistent_length(table.columns[0].values, y)
+        check_consistent_length(range(table.shape[0]), y)
         if sample_weight is None:
             return table, y, None
+        sample_weight = readable(sample_weight, "sample_weight")
+        refuse_times(sample_weight, "sample_weight")
         options = {"dtype": np.float64, "ensure_non_negative": True}
         weight = _check_sample_weight(sample_weight, y, **options)
         if not weight.any():
             raise ValueError("The sample weights are all zero, so no row counts.")
         return table, y, weight
 
-    def _learn_encoding(self, call: FitCall) -> tuple[Encoder, FitCall]:
+    def _learn_encoding(self, task: Task, call: FitCall) -> tuple[Encoder, FitCall]:
         """Return the encoder of the training rows, and the call as it takes them."""
-        table: RawTable = call.data.X
-        declared = declared_categories(self.categorical_features, table.columns)
-        for column, is_declared in zip(table.columns, declared):
-            if column.holds == TEXT:
-                check_training_text(column, is_declared)
-        parts = call.random_state.randint(1, N_PARTS + 1, table.shape[0], np.int8)
-        targets = Targets(_standardised(call.data.y), call.data.weight, parts)
-        encoder = Encoder(learn_encoding(table.columns, declared, targets))
-        rows = encoder.rows_of(table, parts)
+        targets, call = call.data.y, task.for_network(call)
+        data, kept = _weighty(call.data)
+        if isinstance(task, Regression):
+            targets = targets if kept is None else targets[kept]
+            self._target_range = list(_ends(targets))
+        table: RawTable = data.X
+        declared = declared_categories(self.categorical_features, table)
+        readings, columns = zip(
+            *(
+                learn_reading(table.column(k), is_category)
+                for k, is_category in enumerate(declared)
+            )
+        )
+        check_thousands(columns, readings)
+        orders = [table.order(k) if x else None for k, x in enumerate(declared)]
+        parts = call.random_state.randint(1, N_PARTS + 1, len(data.y), np.int8)
+        encoder = Encoder(
+            learn_encoding(
+                columns, readings, declared, orders, Targets(data.y, data.weight, parts)
+            )
+        )
+        rows = encoder.training_rows(columns, parts)
         encoder = encoder.centred(rows)
         self._encoding = for_new_rows(encoder.encoding)
         self._encoder = Encoder(self._encoding)
         if (given := call.validation) is not None:
+            given, _ = _weighty(given)
             try:
                 given = given._replace(X=encoder.rows_of(given.X))
             except ValueError as error:
                 raise ValueError(f"In X_val: {error}") from None
-        return encoder, call._replace(data=call.data._replace(X=rows), validation=given)
+        return encoder, call._replace(data=data._replace(X=rows), validation=given)
 
     def _n_epochs(self, call: FitCall) -> int:
         if not isinstance(self.max_iter, str):
@@ -237,6 +275,9 @@ class BaseTabular(BaseORTEstimator):
     def _first_members(self, step: MemberStep, task: Task, call: FitCall) -> Members:
         self.out_activation_, self.n_outputs_ = task.out_activation, call.n_outputs
         self._raw_range = _raw_range(task, call)
+        self._clips_members = (
+            self.loss != "quantile" and task.out_activation != "softmax"
+        )
         intercept, member = _intercept(task, call.data, call.n_outputs), step.network
         assert isinstance(member, Member)
         members: list[MemberState] = []
@@ -245,6 +286,32 @@ class BaseTabular(BaseORTEstimator):
             weights = member.draw(seed, intercept)
             members.append(MemberState(number, seed, step.start(weights), weights))
         return members
+
+    def _attributes(
+        self, ensemble: EnsembleFit, step: MemberStep, data: Samples, members: Members
+    ) -> dict[str, Any]:
+        names = [weight.name for weight in step.network.weights]
+        losses, validation_losses = curves(members)
+        fitted = {
+            "weights_": [dict(zip(names, member.best)) for member in members],
+            "_raw_offset": np.zeros(self.n_outputs_),
+            "loss_curve_": losses,
+            "validation_loss_curve_": validation_losses,
+            "n_iter_": len(losses),
+            "engine_": members[0].engine,
+        }
+        if self.loss in ("squared_error", *LOG_LINKED):
+            model = self._twin(vars(self) | fitted)
+            raw = model._predict_encoded(data.X._replace(parts=None), links.identity)
+            fitted["_raw_offset"] = mean_offset(
+                data._replace(X=raw), self.out_activation_, self._raw_range
+            )
+        elif self.loss == "quantile" and (held_out := ensemble.held_out(members)):
+            quantiles = np.broadcast_to(vars(self)["quantile"], self.n_outputs_)
+            fitted["_raw_offset"] = quantile_offset(
+                held_out, quantiles.tolist(), _ends(data.y)
+            )
+        return fitted
 
     def _step(self, network: Network) -> MemberStep:
         member = network.member if isinstance(network, Ensemble) else network
@@ -267,12 +334,14 @@ class BaseTabular(BaseORTEstimator):
         return FLOAT64
 
     def _weights(self) -> Sequence[Any]:
-        return [*(w for each in self.weights_ for w in each.values()), *self._raw_range]
+        weights = (w for each in self.weights_ for w in each.values())
+        return [*weights, *self._raw_range, self._raw_offset]
 
     def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Ensemble:
         intercepts = list(self.weights_[0].values())[2::2]
         units = self._encoder.width, *map(len, intercepts)
-        network = _ensemble(units, len(self.weights_), self.out_activation_)
+        pooling = self.out_activation_, self._clips_members
+        network = _ensemble(units, len(self.weights_), *pooling)
         if [w.shape for w in weights] != [w.shape for w in network.weights]:
             raise ValueError("weights_ no longer holds networks of the fitted shape.")
         return network
@@ -280,8 +349,14 @@ class BaseTabular(BaseORTEstimator):
     def _predict(
         self, X: RawTable, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
-        encoder, n_rows = self._encoder, X.shape[0]
-        table, size = encoder.rows_of(X), CHUNK_BYTES // (4 * encoder.width) + 1
+        result = self._predict_encoded(self._encoder.rows_of(X), link, statistics)
+        return result.clip(*self._target_range, out=result) if statistics else result
+
+    def _predict_encoded(
+        self, table: Rows, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        encoder, n_rows = self._encoder, table.n_rows
+        size = CHUNK_BYTES // (4 * encoder.width) + 1
         for start in range(0, n_rows, size):
             encoded = encoder(table, np.arange(start, min(start + size, n_rows)))
             part = super()._predict(encoded, link, statistics)
@@ -290,24 +365,64 @@ class BaseTabular(BaseORTEstimator):
             result[start : start + size] = part
         return result
 
-    def _inference(self, X: Tensor) -> dict[str, Tensor]:
-        holds = self._encoding["holds"]
-        if any(holds[x["column"]] == TEXT for x in self._encoding["categories"]):
-            raise ValueError(
-                f"This {type(self).__name__} reads text, so one matrix can't feed it. "
-                "Use skort.to_onnx(model, X), which gives each column an input."
-            )
-        X = X.astype(np.float64)
-        return self._column_inference(lambda k: op("Gather", X, k, axis=1), {})
+    def to_onnx(self, dtype: DTypeLike | None = None) -> onnx.ModelProto:
+        """Return an ONNX model that predicts from one matrix of numbers.
 
-    def _column_inference(
-        self, read: ColumnReader, markers: Mapping[int, str]
-    ) -> dict[str, Tensor]:
-        """Return the predictions for symbolic raw columns."""
-        encoded = encode_columns(self._encoding, read, markers)
+        A model that reads categories of text needs :func:`skort.to_onnx`. Dates are fed
+        as seconds since 1970.
+
+        Parameters
+        ----------
+        dtype : {'float32', 'float64'}, default=None
+            The type of the input, by default float64. float32 is refused if it would
+            round dates, codes or the detail of a column.
+
+        Returns
+        -------
+        model : onnx.ModelProto
+            Its metadata holds `skort_version` and, as JSON lists, the `columns` with
+            their levels, ranges and time zones, and any `feature_names` and `classes`.
+        """
+        return super().to_onnx(dtype)
+
+    def _with_metadata(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        described = zip(self._column_names(), column_metadata(self._encoding))
+        metadata = {"columns": [{"name": name, **entry} for name, entry in described]}
+        if hasattr(self, "classes_"):
+            metadata["classes"] = self.classes_.tolist()
+        for key, value in metadata.items():
+            model.metadata_props.add(key=key, value=json.dumps(value, default=str))
+        return super()._with_metadata(model)
+
+    def _inference(self, X: Tensor) -> dict[str, Tensor]:
+        names, subject = self._column_names(), f"This {type(self).__name__}"
+        holds = [reading["holds"] for reading in self._encoding["readings"]]
+        if TEXT in holds:
+            raise ValueError(
+                f"{subject} reads text, so one matrix can't feed it. Use "
+                "skort.to_onnx(model, X), which gives each column an input."
+            )
+        if X.dtype == FLOAT32 and (lost := lost_in_float32(self._encoding)):
+            raise ValueError(
+                f"{subject} can't take column {names[lost[0]]!r} in float32: "
+                f"{lost[1]}. Export it in float64."
+            )
+        read = partial(op, "Gather", X.astype(np.float64), axis=1)
+        outputs = self._from_encoded(encode_columns(self._encoder, read))
+        if not (dates := [k for k, x in enumerate(holds) if x == DATES]):
+            return outputs
+        labels = [str(names[k]) for k in dates]
+        guard = guards.Guard(IN_SECONDS, labels, not_seconds(read(dates)))
+        return guards.guarded(outputs, [guard])
+
+    def _from_encoded(self, encoded: Tensor) -> dict[str, Tensor]:
+        """Return an export's outputs."""
         network, weights = self._model(FLOAT64)
         constants = [constant(x, name=w.name) for x, w in zip(weights, network.weights)]
-        return self._outputs(network.forward(encoded, constants))
+        outputs = self._outputs(network.forward(encoded, constants))
+        if self._target_range:
+            outputs["variable"] = ops.clip(outputs["variable"], *self._target_range)
+        return outputs
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -323,8 +438,8 @@ class BaseTabular(BaseORTEstimator):
 
 
 @lru_cache(maxsize=64)
-def _ensemble(units: tuple[int, ...], n_members: int, out_activation: str) -> Ensemble:
-    return Ensemble(Member(units), n_members, out_activation)
+def _ensemble(units: tuple[int, ...], n_members: int, *pooling: Any) -> Ensemble:
+    return Ensemble(Member(units), n_members, *pooling)
 
 
 def _growth(n_rows: int) -> float:
@@ -348,26 +463,20 @@ def _as_numbers(y: np.ndarray) -> np.ndarray:
         ) from None
 
 
-def _attributes(step: MemberStep, members: Members) -> dict[str, Any]:
-    names = [weight.name for weight in step.network.weights]
-    losses, validation_losses = curves(members)
-    return {
-        "weights_": [dict(zip(names, member.best)) for member in members],
-        "loss_curve_": losses,
-        "validation_loss_curve_": validation_losses,
-        "n_iter_": len(losses),
-        "engine_": members[0].engine,
-    }
+def _weighty(samples: Samples) -> tuple[Samples, np.ndarray | None]:
+    """Return the samples that have weight, and their rows unless that is all."""
+    if samples.weight is None:
+        return samples, None
+    weight = samples.weight / samples.weight.max()
+    rows = np.flatnonzero(weight > np.finfo(np.float32).tiny)
+    weight = None if (weight[rows] == 1).all() else weight[rows] / weight[rows].mean()
+    if len(rows) == len(samples.y):
+        return samples._replace(weight=weight), None
+    return Samples(samples.X.subset(rows), samples.y[rows], weight), rows
 
 
-def _standardised(y: np.ndarray) -> np.ndarray:
-    """Return the first targets, or the indicators of the most frequent classes."""
-    if y.ndim == 1:
-        y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:_MAX_TARGETS]
-    targets = y[:, :_MAX_TARGETS].astype(np.float32)
-    targets -= targets.mean(axis=0, dtype=np.float64)
-    deviation = targets.std(axis=0)
-    return targets / np.where(deviation > 0, deviation, 1)
+def _ends(y: np.ndarray) -> np.ndarray:
+    return np.array([y.min(axis=0), y.max(axis=0)], np.float64)
 
 
 def _intercept(task: Task, data: Samples, n_outputs: int) -> np.ndarray:
@@ -385,7 +494,8 @@ def _raw_range(task: Task, call: FitCall) -> Sequence[np.ndarray]:
     """Return the least and the greatest raw prediction: those of the targets."""
     if not isinstance(task, Regression):
         return [np.full(call.n_outputs, limit) for limit in (-_MAX_LOG, _MAX_LOG)]
-    ends = np.array([call.data.y.min(axis=0), call.data.y.max(axis=0)], np.float64)
+    ends = _ends(call.data.y)
     if task.out_activation == "exp":
-        ends = np.log(np.maximum(ends, np.exp(-_MAX_LOG)))
-    return list(ends)
+        return list(np.log(np.maximum(ends, np.exp(-_MAX_LOG))))
+    # A little wider, so that after rounding a prediction can still be exactly 0.
+    return list(ends * (1 + 1e-6))

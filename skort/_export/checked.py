@@ -19,6 +19,7 @@ from skort._estimators.base import BaseORTEstimator
 from skort._export import compare
 from skort._export.compare import Answers, Difference
 from skort._export.converters.foreign import link
+from skort._export.converters.tabular import Unparsed
 from skort._export.frames import on_a_copy
 from skort._export.guards import never_empty
 from skort._export.inputs import Input, declare_inputs
@@ -55,6 +56,16 @@ def export(model: Any, X: Any, *, flat_inputs: bool) -> onnx.ModelProto:
     """Return the ONNX model that answers as `model` does, on `X` and beyond."""
     on_a_copy(model.predict, X)  # so that a bad X gets scikit-learn's error
     inputs = declare_inputs(X)
+    try:
+        return _export(model, X, inputs, flat_inputs)
+    except Unparsed as unparsed:
+        X = unparsed.parsed(X, [x for entry in inputs for x in entry.columns])
+    return _export(model, X, declare_inputs(X), flat_inputs)
+
+
+def _export(
+    model: Any, X: Any, inputs: Sequence[Input], flat_inputs: bool
+) -> onnx.ModelProto:
     table = Table([column for entry in inputs for column in entry.columns], X)
     # Each step sees the rows again, and awkward ones overflow.
     with warnings.catch_warnings(), np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -32,19 +33,19 @@ def column_names(X: Any) -> list[Any] | None:
     return frame.columns if isinstance(frame, nw.DataFrame) else None
 
 
-def read_times(entries: Any) -> Column | None:
+def read_times(entries: Any, time_zone: str | None = None) -> Column | None:
     """Return a vector or a narwhals series of dates or durations, and else None."""
     if isinstance(entries.dtype, nw.Date | nw.Datetime | nw.Duration | nw.Time):
-        return read_column("", entries)
+        return read_column("", entries, time_zone)
     values = as_vector(entries)
     if values.dtype.kind in "OmM":
         first = next((x for x in values if not is_missing(x)), None)
-        if is_time(first) and not (column := read_column("", values)).texts:
-            return column
+        if is_time(first) and not (x := read_column("", values, time_zone)).texts:
+            return x
     return None
 
 
-def read_columns(X: Any) -> Sequence[np.ndarray]:
+def read_columns(X: Any, time_zones: Sequence[str | None] = ()) -> Sequence[np.ndarray]:
     """Return each column as a vector. Those of a frame keep their own types.
 
     Dates and durations become seconds.
@@ -55,7 +56,8 @@ def read_columns(X: Any) -> Sequence[np.ndarray]:
         columns = frame.iter_columns()
     elif (columns := _matrix(X).T).dtype.kind in "biuf":
         return columns
-    return [t.values if (t := read_times(x)) else as_vector(x) for x in columns]
+    zoned = zip_longest(columns, time_zones)
+    return [t.values if (t := read_times(x, z)) else as_vector(x) for x, z in zoned]
 
 
 def as_vector(entries: Any) -> np.ndarray:

@@ -99,7 +99,8 @@ class Table:
 
     def read(self, groups: Mapping[str, Sequence[int]]) -> dict[str, np.ndarray]:
         """Return groups of the sample's columns, as matrices of text or float64."""
-        vectors, result = read_columns(self.sample), {}
+        zones = [column.time_zone for column in self.columns]
+        vectors, result = read_columns(self.sample, zones), {}
         for name, positions in groups.items():
             if isinstance(vectors, np.ndarray):  # of numbers
                 result[name] = vectors[list(positions)].T.astype(np.float64)

@@ -17,7 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skort._engines.choice import Compute
 from skort._engines.sizing import START_WORK
-from skort._fitting.call import FitCall, Monitor, absorb_interrupt, is_finite
+from skort._fitting.call import FitCall, Monitor, absorb_interrupt, are_finite
 from skort._formulas import links
 from skort._inference.predict import predict
 from skort._inference.row_losses import row_losses
@@ -63,36 +63,6 @@ class MemberState(NamedTuple):
 Members = Sequence[MemberState]
 
 
-def fit_ensemble(
-    settings: EnsembleSettings,
-    members: Members,
-    call: FitCall,
-    monitor: Monitor[Members],
-) -> Members:
-    """Return the trained members. The call's samples have `Rows` for their `X`."""
-    fit = _Fit(settings, call)
-    n_jobs = min(effective_n_jobs(settings.n_jobs), len(members))
-    # Jobs take the data once, unless someone is to see every epoch.
-    stride = 1 if n_jobs == 1 or call.is_watched else settings.n_epochs
-
-    def state() -> Members:
-        return members
-
-    try:
-        for first in range(0, settings.n_epochs, stride):
-            monitor.begin_epoch(state)
-            members = _in_jobs(fit, members, range(first, first + stride), n_jobs)
-            if settings.verbose:
-                _report(members, first)
-            if monitor.end_epoch(state):
-                break
-    except KeyboardInterrupt:
-        if not members[0].losses:
-            raise
-        absorb_interrupt(call)
-    return members
-
-
 def curves(members: Members) -> tuple[list[float], list[float] | None]:
     """Return the members' mean training loss and validation loss, by epoch."""
     validated = [m.validation_losses for m in members if m.validation_losses]
@@ -109,7 +79,7 @@ def _report(members: Members, first: int) -> None:
         print(f"Iteration {i + 1}, loss = {losses[i]:.8f}{more}")
 
 
-def _in_jobs(fit: _Fit, members: Members, epochs: range, n_jobs: int) -> Members:
+def _in_jobs(fit: EnsembleFit, members: Members, epochs: range, n_jobs: int) -> Members:
     if n_jobs == 1:
         return fit.train(members, epochs)
     groups = Parallel(n_jobs)(
@@ -155,16 +125,18 @@ class _Source:
         return _Block(encoded, self._folds[rows])
 
 
-class _Fit:
+class EnsembleFit:
+    """The call's samples have `Rows` for their `X`, and only rows that have weight."""
+
     def __init__(self, settings: EnsembleSettings, call: FitCall) -> None:
-        self._settings, encoder = settings, settings.encoder
+        self._settings, self._call, encoder = settings, call, settings.encoder
         self._seed = call.random_state.randint(2**31 - 1)
-        data, rows = _weighty(call.data)
+        data, rows = call.data, np.arange(len(call.data.y))
         folds = np.full(len(data.y), _NO_FOLD, np.int8)
         self._validation = self._training = _Source(encoder, data, rows, folds)
         self._shares_validation = call.validation is not None
         if call.validation is not None:
-            given, all_rows = _weighty(call.validation)
+            given, all_rows = call.validation, np.arange(len(call.validation.y))
             no_folds = np.full(len(given.y), _NO_FOLD, np.int8)
             self._validation = _Source(encoder, given, all_rows, no_folds)
         elif len(rows) >= N_FOLDS:
@@ -175,6 +147,43 @@ class _Fit:
         self._n_rows = len(rows) - np.bincount(folds[folds >= 0], minlength=N_FOLDS)
         self._batch_size = int(np.clip(len(rows) // _MIN_STEPS, _MIN_BATCH, _MAX_BATCH))
         self._compute = settings.compute._replace(n_threads=1)
+
+    def run(self, members: Members, monitor: Monitor[Members]) -> Members:
+        """Return the trained members."""
+        settings, call = self._settings, self._call
+        n_jobs = min(effective_n_jobs(settings.n_jobs), len(members))
+        # Jobs take the data once, unless someone is to see every epoch.
+        stride = 1 if n_jobs == 1 or call.is_watched else settings.n_epochs
+
+        def state() -> Members:
+            return members
+
+        try:
+            for first in range(0, settings.n_epochs, stride):
+                monitor.begin_epoch(state)
+                members = _in_jobs(self, members, range(first, first + stride), n_jobs)
+                if settings.verbose:
+                    _report(members, first)
+                if monitor.end_epoch(state):
+                    break
+        except KeyboardInterrupt:
+            if not members[0].losses:
+                raise
+            absorb_interrupt(call)
+        return members
+
+    def held_out(self, members: Members) -> Samples | None:
+        """Return the members' validation rows, with their raw predictions for `X`."""
+        parts = [
+            part
+            for block in self._validation.blocks()
+            for member in members
+            if (part := self._predicted(member, member.best, block))
+        ]
+        if not parts:
+            return None
+        raw, y, weight = (np.concatenate([x[k] for x in parts]) for k in range(3))
+        return Samples(raw, y, weight)
 
     def train(self, members: Members, epochs: range) -> Members:
         settings = self._settings
@@ -208,25 +217,33 @@ class _Fit:
 
     def _validate(self, run: _MemberEpoch, block: _Block) -> Iterator[None]:
         step, parameter = self._settings.step, self._settings.loss_parameter
-        rows = np.flatnonzero((block.folds == run.fold) | self._shares_validation)
-        if len(rows):
-            X, y, weight, _ = block.samples.subset(rows)
-            weights, link = step.weights_in(run.arrays), links.identity
-            raw = predict(step.network, weights, X, link, (), self._compute, rows)
+        if found := self._predicted(run.member, step.weights_in(run.arrays), block):
+            raw, y, weight = found
             losses = row_losses(step.loss, parameter, y, raw).astype(np.float64)
-            weight = np.ones(len(rows)) if weight is None else weight
             run.validation += (losses * weight).sum(), weight.sum()
         yield
+
+    def _predicted(
+        self, member: MemberState, weights: Sequence[np.ndarray], block: _Block
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Return the raw predictions, targets and weights of its validation rows."""
+        is_own = block.folds == member.number % N_FOLDS
+        if not len(rows := np.flatnonzero(is_own | self._shares_validation)):
+            return None
+        X, y, weight, _ = block.samples.subset(rows)
+        network = self._settings.step.network
+        raw = predict(network, weights, X, links.identity, (), self._compute, rows)
+        return raw, y, np.ones(len(rows)) if weight is None else weight
 
     def _finished(self, run: _MemberEpoch) -> MemberState:
         member, weights = run.member, self._settings.step.weights_in(run.arrays)
         loss = float(run.arrays[0] / self._n_rows[run.fold])
-        if not (math.isfinite(loss) and all(map(is_finite, weights))):
+        (total, weight), history = run.validation.tolist(), member.validation_losses
+        if math.isnan(total) or not (math.isfinite(loss) and are_finite(weights)):
             raise ValueError(
                 "Training diverged: the loss or the weights are not finite. Lower "
                 "learning_rate_init, or check that the loss is always defined."
             )
-        (total, weight), history = run.validation.tolist(), member.validation_losses
         history += (total / weight,) if weight else ()
         is_best = not history or history[-1] <= min(history)
         return member._replace(
@@ -247,15 +264,6 @@ class _MemberEpoch:
         self.arrays, self.engine = [np.zeros(()), *member.arrays[1:]], member.engine
         #: The validation rows' weighted loss, and their weight.
         self.validation = np.zeros(2)
-
-
-def _weighty(samples: Samples) -> tuple[Samples, np.ndarray]:
-    """Return the rows that have weight, after scaling theirs to a mean of 1."""
-    if samples.weight is None:
-        return samples, np.arange(len(samples.y))
-    weight = samples.weight / samples.weight.max()
-    rows = np.flatnonzero(weight > np.finfo(np.float32).tiny)
-    return samples._replace(weight=weight / weight[rows].mean()), rows
 
 
 def _dealing_order(y: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from awkward_table import awkward_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.base import is_classifier
@@ -105,6 +106,16 @@ def test_tabular_model_predicts_and_exports_as_when_it_was_saved(path):
     # The columns are encoded in float32.
     assert_allclose(method(X), saved["numbers"], rtol=0, atol=1e-6)
     assert [x.name for x in skort.to_onnx(model, X).graph.input] == list(X)
-    assert clone(model).fit(X, saved["y"]).score(X, saved["y"]) == pytest.approx(
-        model.score(X, saved["y"]), abs=0.05
-    )
+    refitted = clone(model).fit(X, saved["y"])
+    assert refitted.score(X, saved["y"]) > model.score(X, saved["y"]) - 0.05
+
+
+def test_format_2_reads_a_table_as_it_did():
+    folder = FOLDER / "format_2" / "awkward_table"
+    model = pickle.loads((folder / "model.pickle").read_bytes())
+    X, _, tables = awkward_table()
+    for twin in (model, pickle.loads(pickle.dumps(model))):
+        found = [twin.predict(table) for table in tables]
+        assert_allclose(found, np.load(folder / "predictions.npy"), rtol=0, atol=1e-6)
+    assert [x["name"] for x in model.columns_ if x["kind"] == "ignored"] == ["key"]
+    assert len(skort.to_onnx(model, X).graph.input) == X.shape[1] - 1

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skort
+from skort._estimators import tabular
 from skort._fitting import ensemble
 from skort._models.tabular.encoder import Encoder
 
@@ -41,10 +42,13 @@ def members_raw(model, X):
         yield (hidden * expit(hidden)) @ w["coef_1"] + w["intercept_1"]
 
 
-def test_predictions_are_the_members_mean():
+def test_predictions_are_the_members_mean_with_the_offset_that_gives_the_total():
     each = [raw[:, 0] * Y.std() + Y.mean() for raw in members_raw(fitted(), X)]
     expected = np.clip(each, Y.min(), Y.max()).mean(axis=0)
-    assert_allclose(fitted().predict(X), expected, rtol=1e-5)
+    predicted = fitted().predict(X)
+    offset = np.median(predicted - expected)
+    assert_allclose(predicted, (expected + offset).clip(Y.min(), Y.max()), rtol=1e-5)
+    assert predicted.mean() == pytest.approx(Y.mean(), rel=1e-5)
 
 
 @pytest.mark.parametrize("y", [BANDS, Y > 1200, np.c_[Y > 900, X["lift"]].astype(int)])
@@ -86,6 +90,7 @@ def test_a_large_table_is_encoded_a_block_at_a_time(monkeypatch):
 
     monkeypatch.setattr(ensemble, "BLOCK_BYTES", 50_000)
     monkeypatch.setattr(ensemble, "_MAX_FOLD_ROWS", 20)
+    monkeypatch.setattr(tabular, "CHUNK_BYTES", 40_000)
     monkeypatch.setattr(Encoder, "__call__", spy)
     model = regressor().fit(X, Y)
     assert 25_000 < max(sizes) <= 50_000
@@ -96,7 +101,7 @@ def test_a_member_keeps_its_best_epoch_on_the_given_rows():
     # The model gets worse on these as it learns.
     halved = (Y_NEW + Y.mean()) / 2
     weight = np.linspace(0, 2, len(halved))
-    model = regressor(n_estimators=1)
+    model = regressor(n_estimators=1, loss="huber")  # which gets no offset
     model.fit(X, Y, X_val=X_NEW, y_val=halved, sample_weight_val=weight)
     curve = model.validation_loss_curve_
     kept = np.average(model.loss_samples(X_NEW, halved), weights=weight)
@@ -210,7 +215,7 @@ def test_hubers_delta_grows_with_the_rows():
     X = np.random.default_rng(0).exponential(size=(40_000, 2))
     auto, two, one = (
         skort.ORTTabularRegressor(
-            n_estimators=1, max_iter=1, huber_delta=x, random_state=0
+            loss="huber", n_estimators=1, max_iter=1, huber_delta=x, random_state=0
         )
         .fit(X[:, :1], X.sum(axis=1))
         .loss_samples(X[:99, :1], X[:99].sum(axis=1))

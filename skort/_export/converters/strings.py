@@ -57,7 +57,7 @@ def matches(x: Tensor, pattern: str) -> Tensor:
 
 def lower(text: Tensor, *, final_sigma: bool) -> Tensor:
     """Return ``str.lower``. Without `final_sigma`, a capital sigma is never final."""
-    changes = _changes(str.lower)
+    changes = changes_of(str.lower)
     pieces = find_all(text, _apart(changes))
     result = _replace(pieces, changes)
     if final_sigma:
@@ -71,7 +71,7 @@ def translate(text: Tensor, changes: Mapping[str, str]) -> Tensor:
 
 
 def strip_accents(text: Tensor, *, ascii_only: bool) -> Tensor:
-    changes = _changes(strip_accents_unicode)
+    changes = changes_of(strip_accents_unicode)
     if not ascii_only:
         return translate(text, changes)
     pieces = find_all(text, f"{_any_of(changes)}|[[:ascii:]{END}]+")
@@ -151,7 +151,7 @@ def _ranges(ranges: Iterable[tuple[int, int]]) -> str:
 
 
 @cache
-def _changes(function: Callable[[str], str]) -> dict[str, str]:
+def changes_of(function: Callable[[str], str]) -> dict[str, str]:
     return {c: new for c in _assigned_characters() if (new := function(c)) != c}
 
 

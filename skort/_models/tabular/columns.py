@@ -1,22 +1,27 @@
-"""Reading a frame or an array as columns of numbers, dates and text."""
+"""A frame or an array as columns, whatever library and types hold them."""
 
 from __future__ import annotations
 
 import datetime
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import count
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils import check_array
 
+from skort._models.tabular.zones import OWN_CLOCK, clock_seconds, zone_name
+
 #: What a column holds. One that has only missing values can stand for any other.
-NUMBERS, DATES, TEXT, NOTHING = "numbers", "dates", "text", "nothing"
+NUMBERS, DATES, DURATIONS = "numbers", "dates", "durations"
+TEXT, NOTHING = "text", "nothing"
+#: From here on, float64 lacks some of the integers.
+MAX_EXACT = 2**53
 #: How many entries are Python objects at a time.
 _CHUNK = 1 << 16
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
@@ -27,53 +32,84 @@ class Column(NamedTuple):
     holds: str
     #: Numbers or seconds, with NaN where missing. For text, positions in `texts`.
     values: np.ndarray
-    #: The distinct texts, in the order in which they appear. None is a missing value.
-    texts: Sequence[str | None] = ()
-    #: Whether its type is a frame library's categorical one.
-    is_categorical: bool = False
+    #: The distinct texts, in the order in which they appear. Numbers among them stay
+    #: numbers, and None is a missing value.
+    texts: Sequence[Any] = ()
+    #: The zone by whose clock its dates go, if they have one.
     time_zone: str | None = None
-    #: Whether it is text, and some of its entries were other things.
-    is_mixed: bool = False
+
+    def distinct(self) -> tuple[Sequence[Any], np.ndarray]:
+        """Return the values, with None for missing, and each row's place among them."""
+        if self.holds == TEXT:
+            return self.texts, self.values
+        values, codes = np.unique(self.values, return_inverse=True)
+        if values.dtype.kind == "f" and values.itemsize < 8:  # 0.1 is not 0.100000001
+            written = values.astype(str).astype(np.float64)
+            values = np.where(values == values.round(), values, written)
+        return [None if x != x else x for x in values.tolist()], codes
 
 
-class RawTable(NamedTuple):
-    columns: Sequence[Column]
-    shape: tuple[int, int]
+class RawTable:
+    """Reads a column of `X` when it is asked for, without copying its numbers."""
+
+    def __init__(self, X: Any) -> None:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        self._frame = frame if isinstance(frame, nw.DataFrame) else None
+        #: All of `X`, unless its columns have types of their own.
+        self.array: np.ndarray | None = None
+        if self._frame is None:
+            array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+            if array.dtype.kind in "SU" and isinstance(X, list | tuple):
+                array = np.array(X, dtype=object)  # numpy made text of its numbers too
+            self.array, self.shape = array, array.shape
+            self.names: Sequence[Any] = range(array.shape[1])
+            return
+        self.names, self.shape = frame.columns, frame.shape
+        if 0 in self.shape:
+            raise ValueError(
+                f"X needs a row and a column, but its shape is {self.shape}."
+            )
+        dtype, *others = set(X.dtypes) if is_pandas_dataframe(X) else [None]
+        if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            self.array = X.to_numpy()
+
+    def subset(self, rows: np.ndarray) -> RawTable:
+        if self._frame is None:
+            assert self.array is not None
+            return RawTable(self.array[rows])
+        return RawTable(self._frame[rows].to_native())
+
+    def column(self, k: int, time_zone: str | None = None) -> Column:
+        return read_column(self.names[k], self._entries(k), time_zone)
+
+    def texts(self, k: int) -> Column:
+        """Return a column in which times are text, as they are among other text."""
+        if (column := self.column(k, OWN_CLOCK)).holds not in (DATES, DURATIONS):
+            return column
+        entries = [x if is_missing(x) else str(x) for x in _objects(self._entries(k))]
+        return read_objects(column.name, entries)
+
+    def is_categorical(self, k: int) -> bool:
+        return isinstance(self._entries(k).dtype, nw.Categorical | nw.Enum)
+
+    def order(self, k: int) -> Column | None:
+        """Return the levels that the type of an ordered category lists."""
+        if not isinstance(dtype := self._entries(k).dtype, nw.Enum):
+            return None
+        return read_objects(self.names[k], list(dtype.categories))
+
+    def _entries(self, k: int) -> Any:
+        if self.array is not None:
+            return self.array[:, k]
+        assert self._frame is not None
+        return self._frame.get_column(self.names[k])
 
 
-def read_table(
-    X: Any, time_zones: Mapping[int, str], mixed: Sequence[int] = ()
-) -> RawTable:
-    """Read `X`, without copying its numbers.
-
-    `time_zones` are by column position. The columns at `mixed` are text, even if these
-    rows happen to hold none.
-    """
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    named: Sequence[tuple[str | int, Any]]
-    if not isinstance(frame, nw.DataFrame):
-        array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-        if array.dtype.kind in "SU" and isinstance(X, list | tuple):
-            array = np.array(X, dtype=object)  # numpy made text of its numbers too
-        shape, named = array.shape, list(enumerate(array.T))
-    elif 0 in (shape := frame.shape):
-        raise ValueError(f"X needs a row and a column, but its shape is {shape}.")
-    else:
-        named = [(series.name, series) for series in frame.iter_columns()]
-    columns = [
-        _from_objects(name, entries, as_text=True)
-        if k in mixed
-        else read_column(name, entries, time_zones.get(k))
-        for k, (name, entries) in enumerate(named)
-    ]
-    return RawTable(columns, shape)
-
-
-def seconds(values: np.ndarray) -> np.ndarray:
-    """Return a duration's seconds, or a date's since 1970, and NaN for NaT."""
-    if values.dtype.kind == "M":
-        values = values.astype("datetime64[us]") - np.datetime64(0, "us")
-    return values / np.timedelta64(1, "s")
+def factorize(entries: Iterable[Any]) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct entries in order of appearance, and each one's place."""
+    places: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, entries), np.int32)
+    return list(places), codes
 
 
 def is_time(entry: Any) -> bool:
@@ -86,106 +122,116 @@ def is_missing(entry: Any) -> bool:
 
 
 def read_column(name: str | int, entries: Any, time_zone: str | None = None) -> Column:
-    """Read a vector or a narwhals series."""
+    """Read a vector or a narwhals series.
+
+    Dates that have a zone go by the clock of `time_zone`, or else of the first of them.
+    """
     dtype = entries.dtype
     if isinstance(entries, np.ndarray):
         if dtype.kind in "biufmM":
             return _from_array(name, entries)
-        entries = entries.astype(str) if dtype.kind == "S" else entries
-        return _from_objects(name, entries, time_zone)
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        # The place in the day goes by the clock on the wall.
-        time_zone = time_zone or dtype.time_zone
-        local = entries.dt.convert_time_zone(time_zone).dt.replace_time_zone(None)
-        return _from_array(name, local.to_numpy())._replace(time_zone=time_zone)
-    if dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
-        return read_column(name, entries.to_numpy())
-    is_categorical = dtype in (nw.Categorical, nw.Enum)
-    column = _from_objects(name, entries, time_zone)
-    return column._replace(is_categorical=is_categorical)
+    elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        if time_zone != OWN_CLOCK and len(present := entries.drop_nulls()):
+            time_zone = time_zone or zone_name(present[:1].to_list()[0])
+            utc = entries.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            values = clock_seconds(_seconds(utc.to_numpy()), time_zone)
+            return Column(name, DATES, values, time_zone=time_zone)
+    elif dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
+        values = entries.to_numpy()  # integers become floats if one is missing
+        is_widened = dtype.is_integer() and values.dtype.kind == "f"
+        if not (is_widened and (np.abs(values) >= MAX_EXACT).any()):
+            return read_column(name, values)
+    return read_objects(name, _objects(entries), time_zone)
+
+
+def read_objects(
+    name: str | int, entries: Iterable[Any], time_zone: str | None = None
+) -> Column:
+    """Look at each distinct entry once."""
+    try:
+        distinct, codes = factorize(entries)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {name!r} of X holds an {error}. Each entry of that argument must "
+            "be a string, a date or a number."
+        ) from None
+    distinct = [None if is_missing(x) else x for x in distinct]
+    present = [x for x in distinct if x is not None]
+    if all(map(is_time, present)) and (column := _times(name, distinct, time_zone)):
+        return column._replace(values=column.values[codes])
+    if any(isinstance(x, complex) for x in present):
+        raise ValueError(f"Complex data not supported, as in column {name!r} of X.")
+    # Different entries can be the same text, or both missing.
+    texts, merged = factorize(map(_text_or_number, distinct))
+    if all(map(_fits_float, texts)):
+        return _from_array(name, np.array(texts, np.float64)[merged][codes])
+    codes = merged.astype(np.min_scalar_type(len(texts)))[codes]
+    return Column(name, TEXT, codes, texts)
+
+
+def _objects(entries: Any) -> Iterable[Any]:
+    for start in range(0, len(entries), _CHUNK):
+        part = entries[start : start + _CHUNK]
+        yield from part.tolist() if isinstance(part, np.ndarray) else part.to_list()
+
+
+def _text_or_number(x: Any) -> Any:
+    if x is None or type(x) in (str, int, float, bool):
+        return x
+    if isinstance(x, np.bool_ | Integral) and not is_time(x):
+        return int(x)
+    if isinstance(x, Real | Decimal) and not is_time(x):
+        return float(x)
+    return x.decode(errors="backslashreplace") if isinstance(x, bytes) else str(x)
+
+
+def _fits_float(x: Any) -> bool:
+    return abs(x) <= MAX_EXACT if isinstance(x, int) else not isinstance(x, str)
+
+
+def _seconds(values: np.ndarray) -> np.ndarray:
+    """Return a duration's seconds, or a date's since 1970, and NaN for NaT."""
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]") - np.datetime64(0, "us")
+    return values / np.timedelta64(1, "s")
 
 
 def _from_array(name: str | int, values: np.ndarray) -> Column:
-    kind = values.dtype.kind
-    values = seconds(values) if kind in "mM" else values
-    if values.dtype.kind == "f" and np.isnan(values[0]) and np.isnan(values).all():
-        return Column(name, NOTHING, values)
-    return Column(name, DATES if kind == "M" else NUMBERS, values)
+    holds = {"M": DATES, "m": DURATIONS}.get(values.dtype.kind, NUMBERS)
+    values = values if holds == NUMBERS else _seconds(values)
+    is_empty = values[0] != values[0] and np.isnan(values).all()
+    return Column(name, NOTHING if is_empty else holds, values)
 
 
-def _from_objects(
-    name: str | int, entries: Any, time_zone: str | None = None, as_text: bool = False
-) -> Column:
-    """Look at each distinct entry once."""
-    positions: dict[Any, int] = defaultdict(count().__next__)
-    codes = np.empty(len(entries), np.int32)
-    for start in range(0, len(entries), _CHUNK):
-        part = entries[start : start + _CHUNK]
-        part = part.tolist() if isinstance(part, np.ndarray) else part.to_list()
-        try:
-            codes[start : start + _CHUNK] = list(map(positions.__getitem__, part))
-        except TypeError as error:
-            raise TypeError(
-                f"Column {name!r} of X holds an {error}. Each entry of that argument "
-                "must be a string, a date or a number."
-            ) from None
-    distinct = [None if is_missing(x) else x for x in positions]
-    kinds = {type(x) for x in distinct if x is not None}
-    if not as_text and (column := _other_than_text(name, distinct, time_zone)):
-        return column._replace(values=column.values[codes])
-    if any(issubclass(kind, complex) for kind in kinds):
-        raise ValueError(f"Complex data not supported, as in column {name!r} of X.")
-    # Different entries can be the same text, or both missing.
-    texts: dict[str | None, int] = defaultdict(count().__next__)
-    merged = np.array([texts[x if x is None else str(x)] for x in distinct])
-    codes = merged.astype(np.min_scalar_type(len(texts)))[codes]
-    is_mixed = len({issubclass(kind, str) for kind in kinds}) > 1
-    return Column(name, TEXT, codes, list(texts), is_mixed=is_mixed)
-
-
-def _other_than_text(
-    name: str | int, entries: list[Any], time_zone: str | None
-) -> Column | None:
-    """Return the entries as numbers or dates, if that is what they all are."""
-    present = [x for x in entries if x is not None]
-    if all(map(is_time, present)):
-        zones = [getattr(x, "tzinfo", None) for x in present]
-        names = set(map(_zone_name, zones))
-        time_zone = time_zone or (names.pop() if len(names) == 1 else None)
-        zone = _zone(time_zone) if time_zone and any(zones) else None
-        times = [x if x is None else _numpy_time(x, zone) for x in entries]
-        kinds = {x.dtype.kind for x in times if x is not None}
-        if len(kinds) > 1:
-            return None
-        values = np.array(times, "M8[us]" if "M" in kinds else "m8[us]")
-        return _from_array(name, values)._replace(time_zone=time_zone)
-    if all(isinstance(x, Real | Decimal | np.bool_) for x in present):
-        return _from_array(name, np.array(entries, np.float64))
-    return None
-
-
-def _numpy_time(x: Any, zone: datetime.tzinfo | None) -> Any:
-    if isinstance(x, datetime.time):  # the duration since midnight
-        x = (
-            datetime.datetime.combine(datetime.date.min, x, None)
-            - datetime.datetime.min
+def _times(name: str | int, entries: list[Any], time_zone: str | None) -> Column | None:
+    """Return the entries' seconds, unless some are dates and some are durations."""
+    dates = [x for x in entries if isinstance(x, datetime.date | np.datetime64)]
+    zoned: list[Any] = [x for x in dates if getattr(x, "tzinfo", None)]
+    in_utc = bool(zoned) and time_zone != OWN_CLOCK
+    if in_utc and len(zoned) < len(dates):
+        raise ValueError(
+            f"Column {name!r} of X holds dates with a time zone, such as {zoned[0]}, "
+            "and dates without one. Give all of them a zone, or none."
         )
+    times = [x if x is None else _numpy_time(x, in_utc) for x in entries]
+    if len(kinds := {x.dtype.kind for x in times if x is not None}) > 1:
+        return None
+    column = _from_array(name, np.array(times, "M8[us]" if "M" in kinds else "m8[us]"))
+    if not in_utc:
+        return column
+    time_zone = time_zone or zone_name(zoned[0])
+    values = clock_seconds(column.values, time_zone)
+    return column._replace(values=values, time_zone=time_zone)
+
+
+def _numpy_time(x: Any, in_utc: bool) -> Any:
+    if isinstance(x, datetime.time):  # the duration since midnight
+        midnight = datetime.datetime.min
+        x = datetime.datetime.combine(midnight, x, None) - midnight
     if isinstance(x, datetime.timedelta | np.timedelta64):
         return np.timedelta64(x, "us")
     x = getattr(x, "start_time", x)  # of a period
-    if getattr(x, "tzinfo", None):
-        x = (x.astimezone(zone) if zone else x).replace(tzinfo=None)
-    return np.datetime64(x, "us")
-
-
-def _zone_name(zone: datetime.tzinfo | None) -> str | None:
-    if isinstance(zone, datetime.timezone):
-        return str(datetime.timezone(zone.utcoffset(None)))
-    return getattr(zone, "key", None) or getattr(zone, "zone", None)  # or pytz's
-
-
-def _zone(name: str) -> datetime.tzinfo | None:
-    """Return the zone of a name such as "Asia/Tokyo", "UTC+09:00" or "+09:00"."""
-    if ":" in name:
-        return datetime.datetime.strptime(name.removeprefix("UTC"), "%z").tzinfo
-    return datetime.UTC if name == "UTC" else ZoneInfo(name)
+    if not getattr(x, "tzinfo", None):
+        return np.datetime64(x, "us")
+    clock = np.datetime64(x.replace(tzinfo=None), "us")
+    return clock - np.timedelta64(x.utcoffset(), "us") if in_utc else clock

@@ -13,18 +13,19 @@ from skort import ops
 from skort._graph.serialize import to_model
 from skort._graph.shapes import take
 from skort._graph.tensor import ROWS, Tensor, constant, op, placeholder
-from skort._models.tabular.columns import NOTHING, TEXT, Column, RawTable
+from skort._models.tabular.columns import NUMBERS, TEXT, Column, RawTable
 from skort._models.tabular.features import (
     Category,
     Encoding,
     Quantity,
-    distinct_values,
+    indicator_height,
 )
-from skort._models.tabular.suspects import check_unseen_text
+from skort._models.tabular.levels import Levels
+from skort._models.tabular.readings import read
 from skort._runtime.session import Session
 
-#: The heights of a bin's ramp, and of an indicator among few levels and among more.
-_RAMP, _INDICATOR, _SMALL_INDICATOR, _FEW_LEVELS = 0.4, 0.5, 0.3, 8
+#: The height of a bin's ramp, unless ramps alone stand for a value that grows.
+_RAMP = 0.4
 #: The encoded values that one run makes. Few enough to stay in the cache.
 _RUN_VALUES = 1 << 16
 _CENTRE_ROWS = 10_000
@@ -65,8 +66,8 @@ def _quantity_blocks(quantities: Sequence[Quantity], x: Tensor) -> Iterator[Tens
     x = ops.where(op("IsNaN", x), field("median"), x) / field("unit")
 
     edges = [quantity["edges"] for quantity in quantities]
-    if smooth := [k for k, each in enumerate(edges) if len(each) > 2]:
-        low, high = (_upright([edges[k][end] for k in smooth]) for end in (0, -1))
+    if smooth := [k for k, q in enumerate(quantities) if q["deviation"]]:
+        low, high = field("low")[smooth], field("high")[smooth]
         z = ops.clip(_take(x, smooth), low, high) - field("mean")[smooth]
         z = (z / field("deviation")[smooth]).astype(np.float32)
         yield z / ops.sqrt(1 + z * z / 9)
@@ -74,8 +75,12 @@ def _quantity_blocks(quantities: Sequence[Quantity], x: Tensor) -> Iterator[Tens
         sources, starts, ends = zip(*bins)
         low, high = _upright(starts), _upright(ends)
         ramps = ((_take(x, sources) - low) / (high - low)).astype(np.float32)
-        height = _upright([_RAMP if len(edges[k]) > 2 else 1 for k in sources])
-        yield ops.clip(ramps, 0, 1) * height
+        ramps, rows = ops.clip(ramps, 0, 1), list(sources)
+        if (wraps := field("wraps") > 0).any():
+            turns = np.where(wraps, field("unit") / field("period"), 0)
+            place = ops.where(constant(wraps), x * turns, 0.0)
+            ramps -= _take(place.astype(np.float32), rows)
+        yield ramps * np.where(wraps | (field("deviation") > 0), _RAMP, 1)[rows]
 
 
 def _category_blocks(
@@ -85,15 +90,14 @@ def _category_blocks(
     if sizes.any():
         sources = np.arange(len(sizes)).repeat(sizes)
         wanted = _upright(np.concatenate([np.arange(size) for size in sizes]))
-        height = np.where(sizes[sources] > _FEW_LEVELS, _SMALL_INDICATOR, _INDICATOR)
+        height = np.repeat([indicator_height(size) for size in sizes], sizes)
         matches = _take(levels.astype(np.float32), sources) == wanted
         yield matches.astype(np.float32) * _upright(height)
     for k, category in enumerate(categories):
-        _, n_levels, n_targets = (means := category["means"]).shape
+        n_parts, n_levels, n_targets = (means := category["means"]).shape
         if n_targets:
-            cell = (
-                take(levels, k) if part is None else take(levels, k) + n_levels * part
-            )
+            cell = take(levels, k)
+            cell = cell if part is None or n_parts == 1 else cell + n_levels * part
             table = constant(means.reshape(-1, n_targets), name="means")
             yield op("Transpose", take(table, cell))
 
@@ -137,14 +141,41 @@ class Encoder:
         centre = (total / len(rows)).astype(np.float32)
         return Encoder({**self.encoding, "centre": centre})
 
-    def rows_of(self, table: RawTable, parts: np.ndarray | None = None) -> Rows:
-        """Pick the columns that count, and number the levels. New rows lack `parts`."""
-        numbers = [self._column(table, x).values for x in self.encoding["quantities"]]
-        levels = [
-            _numbered(self._column(table, category), known, is_new=parts is None)
-            for category, known in zip(self.encoding["categories"], self._level_numbers)
+    @cached_property
+    def levels(self) -> list[Levels]:
+        """What numbers the values of each category."""
+        readings = self.encoding["readings"]
+        return [
+            Levels(x["levels"], reading["holds"] == TEXT, not reading["is_format_2"])
+            for x in self.encoding["categories"]
+            for reading in [readings[x["column"]]]
         ]
-        return Rows(numbers, levels, table.shape[0], parts)
+
+    def training_rows(self, columns: Sequence[Column], parts: np.ndarray) -> Rows:
+        """Take the columns that the encoding was learnt from."""
+        numbers = [columns[x["column"]].values for x in self.encoding["quantities"]]
+        levels = [
+            numbered(columns[x["column"]])
+            for x, numbered in zip(self.encoding["categories"], self.levels)
+        ]
+        return Rows(numbers, levels, len(parts), parts)
+
+    def rows_of(self, table: RawTable) -> Rows:
+        """Read new rows, as `fit` read its own."""
+        readings, array = self.encoding["readings"], table.array
+        is_numeric = array is not None and array.dtype.kind in "biuf"
+        numbers: dict[int, np.ndarray] = {}
+        positions = [x["column"] for x in self.encoding["quantities"]]
+        for k in positions:
+            if array is not None and is_numeric and readings[k]["holds"] == NUMBERS:
+                numbers[k] = array[:, k]
+            elif k not in numbers:
+                numbers[k] = read(table, k, readings[k]).values
+        levels = [
+            numbered(self._category_column(table, x["column"]))
+            for x, numbered in zip(self.encoding["categories"], self.levels)
+        ]
+        return Rows([numbers[k] for k in positions], levels, table.shape[0])
 
     def __call__(self, table: Rows, rows: np.ndarray) -> np.ndarray:
         size = _RUN_VALUES // self.width + 16
@@ -164,23 +195,13 @@ class Encoder:
             }
             yield self._session.run(feeds)[0]
 
-    def _column(self, table: RawTable, feature: Quantity | Category) -> Column:
-        column = table.columns[feature["column"]]
-        held = self.encoding["holds"][feature["column"]]
-        if column.holds not in (held, NOTHING):
-            example = next((f", such as {x!r}" for x in column.texts if x), "")
-            raise ValueError(
-                f"Column {column.name!r} of X holds {column.holds}{example}, but it "
-                f"held {held} in fit. Read it as it was read then."
-            )
-        return column
-
-    @cached_property
-    def _level_numbers(self) -> list[dict[Any, int]]:
-        return [
-            {level: i for i, level in enumerate(category["levels"])}
-            for category in self.encoding["categories"]
-        ]
+    def _category_column(self, table: RawTable, k: int) -> Column:
+        reading = self.encoding["readings"][k]
+        if reading["holds"] == TEXT:
+            return table.texts(k)
+        if reading["holds"] == NUMBERS and (column := table.column(k)).holds == TEXT:
+            return column  # text that is no number is an unseen level
+        return read(table, k, reading)
 
     @cached_property
     def _session(self) -> Session:
@@ -193,15 +214,6 @@ class Encoder:
         ]
         model = to_model(inputs, {"encoded": encode(encoding, *inputs)})
         return Session(model, plan_memory=False, optimize=False)
-
-
-def _numbered(column: Column, known: dict[Any, int], is_new: bool) -> np.ndarray:
-    values, codes = distinct_values(column)
-    if column.holds == TEXT and is_new:
-        unseen = (x for x in values if x is not None and x not in known)
-        check_unseen_text(column.name, unseen, known)
-    numbers = [known.get(value, len(known)) for value in values]
-    return np.array(numbers, np.min_scalar_type(len(known)))[codes]
 
 
 def _matrix(vectors: Sequence[np.ndarray], rows: np.ndarray, dtype: type) -> np.ndarray:

@@ -70,13 +70,16 @@ class Ensemble(Network):
     """The raw prediction whose link is the mean of the members' predictions.
 
     The members compute in float32 and are pooled in float64. After their weights come
-    the least and the greatest raw prediction, which each member's is clipped to.
+    the least and the greatest raw prediction, and an offset for the pooled one.
     """
 
     member: Member
     n_members: int
     #: 'identity', 'exp', 'logistic' or 'softmax'.
     out_activation: str
+    #: Without this only the pooled prediction is clipped. A quantile can then reach an
+    #: end before all members do, and the large logits of several classes don't tie.
+    clips_members: bool
     dtype = np.dtype(np.float64)
 
     def __post_init__(self) -> None:
@@ -95,24 +98,31 @@ class Ensemble(Network):
                 for i in range(self.n_members)
                 for weight in self.member.weights
             ),
-            *(Weight(name, (self.n_outputs,), False) for name in ("low", "high")),
+            *(
+                Weight(name, (self.n_outputs,), False)
+                for name in ("low", "high", "offset")
+            ),
         ]
 
     def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        *weights, low, high = weights
+        *weights, low, high, offset = weights
         weights, size = [w.astype(X.dtype) for w in weights], len(self.member.weights)
         raws = [
             self.member.forward(X, weights[start : start + size]).astype(self.dtype)
             for start in range(0, len(weights), size)
         ]
-        raws = [ops.clip(raw, low, high) for raw in raws]
+        if self.clips_members:
+            raws = [ops.clip(raw, low, high) for raw in raws]
         if self.out_activation == "identity":
-            return _mean(raws)
+            return ops.clip(_mean(raws) + offset, low, high)
+        if self.out_activation == "exp":
+            pooled = ops.log(_mean([ops.exp(raw) for raw in raws]))
+            return ops.clip(pooled + offset, low, high)
         if self.out_activation == "logistic":
             yes, no = ([logistic(sign * raw) for raw in raws] for sign in (1, -1))
             return ops.log(_mean(yes) / _mean(no))
-        link = ops.exp if self.out_activation == "exp" else ops.softmax
-        return ops.log(_mean([link(raw) for raw in raws]))
+        pooled = ops.log(_mean([ops.softmax(raw) for raw in raws]))
+        return pooled if self.clips_members else ops.clip(pooled, low, high)
 
 
 def _mean(terms: Sequence[Tensor]) -> Tensor:

@@ -61,8 +61,10 @@ def table():
         "number": np.where(X[:, 0] > 1, np.nan, X[:, 0]),
         "flag": X[:, 1] > 0,
         "few": np.array(["thé", "café"])[(X[:, 2] > 0).astype(int)],
-        "many": np.char.add("shop ", (np.arange(len(X)) % 20).astype(str)),
+        "many": np.char.add("shop ", (np.arange(len(X)) % 7).astype(str)),
         "date": np.datetime64("2020-01-01", "s") + hours,
+        "price": np.array([f"{x:.2f} €".replace(".", ",") for x in X[:, 2]]),
+        "day": np.array([f"{i % 28 + 1}.{i % 11 + 1}.2021" for i in range(len(X))]),
     }
 
 
