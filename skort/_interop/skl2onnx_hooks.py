@@ -34,7 +34,7 @@ def parse(estimator: BaseORTEstimator, scope: Any, inputs: Sequence[Any]) -> lis
     _consume_options(estimator, scope)
     # The inputs' types are not final yet, and nor are the outputs'.
     estimator = estimator._snapshot()
-    X = placeholder("X", np.float32, (ROWS, estimator.n_features_in_))
+    X = placeholder("X", np.float64, (ROWS, estimator.n_features_in_))
     return [
         scope.declare_local_variable(name, variable_type(output))
         for name, output in estimator._inference(X).items()

@@ -8,6 +8,7 @@ import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
+import skl2onnx
 from flats import classifier, fitted, flats, regressor, times
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -245,3 +246,15 @@ def test_float32_carries_ordinary_numbers_and_levels():
     session = onnxruntime.InferenceSession(model.to_onnx("float32").SerializeToString())
     (found,) = session.run(None, {"X": matrix.astype(np.float32)})
     assert_allclose(found[:, 0], model.predict(matrix), rtol=1e-4)
+
+
+def test_skl2onnx_takes_codes_only_in_float64():
+    codes = X[["rooms"]].to_numpy(float) + 20_000_000
+    model = regressor(max_iter=1, categorical_features=[0]).fit(codes, Y)
+    exported = skl2onnx.to_onnx(model, codes[:1], target_opset=18)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    assert_allclose(
+        session.run(None, {"X": codes})[0][:, 0], model.predict(codes), 1e-5
+    )
+    with pytest.raises(ValueError, match="column 0 in float32"):
+        skl2onnx.to_onnx(model, codes[:1].astype(np.float32))

@@ -132,6 +132,7 @@ def test_thousands_that_read_csv_took_for_decimals():
     file = io.StringIO("price;count\n" + "1,5;1.234\n2,5;987\n" * 20)
     with pytest.raises(ValueError, match=r"'count' .* 1\.234 or 1234, since 'price'"):
         regressor().fit(pd.read_csv(file, sep=";"), Y[:40])
+    regressor(max_iter=1).fit(frame(["1,5"] * len(Y)).assign(x=(Y / 7).round(3)), Y)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +159,7 @@ SPELLINGS = {
     "Oslo": ["oslo ", "OSLO", "Oslo.", "\uff2f\uff53\uff4c\uff4f"],
     "Tromsø": [" TROMSØ"],
     "Bodø Å": ["Bodø A\u030a", "bodø\u00a0 å"],
+    "1": ["1.0", 1.0],
     "a": [" a"],
     "A": ["A "],
     "no": ["No", "NO", False],
@@ -171,7 +173,7 @@ def test_spellings_of_a_category_are_one_level():
     messy = [random.choice(np.array([x, *SPELLINGS[x]], object)) for x in clean]
     assert_read_as(messy, clean)
     assert_array_equal(*(fit(clean).predict(frame(x)) for x in (messy, clean)))
-    assert fit(messy).columns_[0]["n_levels"] == 6
+    assert fit(messy).columns_[0]["n_levels"] == 7
 
 
 @pytest.mark.parametrize(
@@ -265,6 +267,7 @@ def test_a_batch_is_read_in_the_format_of_fit():
         (AMOUNTS, DAYS, "holds dates, but it held numbers"),
         (DAYS, ["01/02/2022"], "holds '01/02/2022', but it held dates"),
         (DAYS.dt.strftime("%m/%d/%Y"), ["19/03/2022"], "read as mm-dd-yyyy"),
+        (["2022-01-02", "soon"] * 9, DAYS, "holds dates, but it held categories"),
         (DAYS, [1.7e9], "holds numbers, but it held dates"),
         (X["listed"] - DAYS, [3600], "holds numbers, but it held durations"),
         (DAYS, DAYS.dt.tz_localize("UTC"), "with a time zone, but .* without"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from decimal import Decimal
 from itertools import count
 from numbers import Integral, Real
@@ -82,11 +82,16 @@ class RawTable:
     def column(self, k: int, time_zone: str | None = None) -> Column:
         return read_column(self.names[k], self._entries(k), time_zone)
 
-    def texts(self, k: int) -> Column:
-        """Return a column in which times are text, as they are among other text."""
+    def texts(self, k: int, levels: Container[str]) -> Column:
+        """Return a column that held text in `fit`. Times must be among its `levels`."""
         if (column := self.column(k, OWN_CLOCK)).holds not in (DATES, DURATIONS):
             return column
         entries = [x if is_missing(x) else str(x) for x in _objects(self._entries(k))]
+        if not all(is_missing(x) or x in levels for x in entries):
+            raise ValueError(
+                f"Column {column.name!r} of X holds {column.holds}, but it held "
+                "categories of text in fit. Pass it as that text."
+            )
         return read_objects(column.name, entries)
 
     def is_categorical(self, k: int) -> bool:

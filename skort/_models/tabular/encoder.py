@@ -172,7 +172,7 @@ class Encoder:
             elif k not in numbers:
                 numbers[k] = read(table, k, readings[k]).values
         levels = [
-            numbered(self._category_column(table, x["column"]))
+            numbered(self._category_column(table, x["column"], numbered))
             for x, numbered in zip(self.encoding["categories"], self.levels)
         ]
         return Rows([numbers[k] for k in positions], levels, table.shape[0])
@@ -195,10 +195,10 @@ class Encoder:
             }
             yield self._session.run(feeds)[0]
 
-    def _category_column(self, table: RawTable, k: int) -> Column:
+    def _category_column(self, table: RawTable, k: int, levels: Levels) -> Column:
         reading = self.encoding["readings"][k]
         if reading["holds"] == TEXT:
-            return table.texts(k)
+            return table.texts(k, levels.exact)
         if reading["holds"] == NUMBERS and (column := table.column(k)).holds == TEXT:
             return column  # text that is no number is an unseen level
         return read(table, k, reading)

@@ -62,7 +62,7 @@ def merge_spellings(column: Column) -> tuple[list[Any], np.ndarray]:
     cases: dict[str, Counter[str]] = defaultdict(Counter)
     for text, stem, n in zip(texts, stems, counts):
         if len(stem) <= _SHORT:
-            cases[stem][fold(text, keep_case=True)] += n
+            cases[fold(text)][fold(text, keep_case=True)] += n
     twins = {
         cased
         for by_case in cases.values()

@@ -106,7 +106,7 @@ def read(table: RawTable, k: int, reading: Reading) -> Column:
 def typed_values(table: RawTable, k: int, reading: Reading) -> np.ndarray:
     """Return a column as numbers, times or texts, which need no more parsing."""
     if (holds := reading["holds"]) == TEXT:
-        entries, codes = table.texts(k).distinct()
+        entries, codes = table.column(k).distinct()
         return np.array([x if x is None else spelled(x) for x in entries], object)[
             codes
         ]
@@ -131,8 +131,11 @@ def check_thousands(columns: Sequence[Column], readings: Sequence[Reading]) -> N
         if column.holds != NUMBERS or format not in (None, parsing.PLAIN):
             continue
         x = np.abs(column.values[np.isfinite(column.values)], dtype=np.float64)
-        x = x[x % 1 > 0]
-        if (x > 1).all() and (x == x.round(3)).all() and (x != x.round(2)).any():
+        x, whole = x[x % 1 > 0], x[(x % 1 == 0) & (x > 0)]
+        if (x < 1).any() or (x != x.round(3)).any() or (x == x.round(2)).all():
+            continue
+        # Those would be the numbers below 1000. Without them only the unit is wrong.
+        if len(whole) > _STRAY_SHARE * len(x) or (whole > 2 * x.max()).any():
             other = columns[formats.index(parsing.DECIMAL_COMMA)].name
             raise ValueError(
                 f"Column {column.name!r} of X holds {x[0]:.3f}, which may be "
