@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
-from functools import lru_cache
-from itertools import count
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +53,7 @@ class Argument(NamedTuple):
 
 
 class _Parameter(NamedTuple):
+    number: int
     dtype: np.dtype
     is_number: bool
 
@@ -63,14 +63,21 @@ class Call(NamedTuple):
     name: str
     kernel: Callable[..., None]
     arguments: tuple[Any, ...]
+    #: Whether equal arguments are passed once, which then is part of the signature.
+    merges_arguments: bool = False
 
     def compile(self, target: jit.Target) -> tuple[jit.Function, list[Argument]]:
         """Return the kernel's machine code, and the arguments that it takes."""
         taken: list[Argument] = []
+        merged: dict[Argument, _Parameter] = {}
 
         def take(argument: Argument) -> _Parameter:
-            taken.append(argument)
-            return _Parameter(argument.dtype, argument.is_number)
+            parameter = _Parameter(len(taken), argument.dtype, argument.is_number)
+            if self.merges_arguments:
+                parameter = merged.setdefault(argument, parameter)
+            if parameter.number == len(taken):
+                taken.append(argument)
+            return parameter
 
         signature = substitute(self.arguments, Argument, take)
         return _compiled(self.kernel, signature, target), taken
@@ -80,10 +87,11 @@ class Call(NamedTuple):
 def _compiled(
     kernel: Callable[..., None], signature: tuple[Any, ...], target: jit.Target
 ) -> jit.Function:
-    code, numbers = Code(), count()
+    code = Code()
 
+    @cache
     def load(parameter: _Parameter) -> Any:
-        term = code.argument(next(numbers), parameter.dtype)
+        term = code.argument(parameter.number, parameter.dtype)
         return Number(term) if parameter.is_number else term
 
     kernel(code, *substitute(signature, _Parameter, load))

@@ -23,7 +23,9 @@ from skort._graph.tensor import ROWS
 from skort._runtime.jit import Target
 
 #: A panel of a product's right factor stays in the L1 cache.
-_PANEL_BYTES = 24 << 10
+_PANEL_BYTES = 16 << 10
+_WIDE_BYTES = 1024
+_WORD = np.dtype(np.int32)
 #: Other numbers are arguments, so that the code holds nothing of a user's model.
 _FIXED_NUMBERS = (0.0, 1.0, -1.0, 0.5, 2.0)
 
@@ -43,7 +45,9 @@ class Calls:
             yield Call(name, products.product, self._product(x, split))
         elif x.op == "transpose":
             yield Call(name, products.transpose, self._transpose(x, split))
-        elif x.op in ("input", "rows"):
+        elif x.op == "input":
+            yield self._move(name, layout.outside(x), layout.operand(x), x)
+        elif x.op == "rows":
             yield self._copy(
                 name, layout.outside(x), layout.operand(x, split), x, split
             )
@@ -67,14 +71,14 @@ class Calls:
             )
 
     def read_state(self, x: Value) -> Call:
-        return self._copy(
+        return self._move(
             "state: read", self.layout.outside(x), self.layout.operand(x), x
         )
 
     def write_state(self, x: Value, epoch: Variable) -> Call:
         n_bytes = x.size[0] * x.size[1] * x.dtype.itemsize
         out = self.layout.outside(x, address(("write", x.option), 0, epoch, n_bytes))
-        return self._copy("state: write", self.layout.operand(x), out, x)
+        return self._move("state: write", self.layout.operand(x), out, x)
 
     def clear(self, x: Value) -> Call:
         return self._copy("state: read", 0.0, self.layout.operand(x), x)
@@ -114,10 +118,12 @@ class Calls:
         )
         ranges = plan.program.sparse and self.layout.entry_ranges()
         rows = current(Variable.POSITION), current(Variable.BATCH_ROWS)
-        return Call("step", each_row, (body, state, *rows, ranges))
+        return Call(
+            "step", each_row, (body, state, *rows, ranges), merges_arguments=True
+        )
 
     def _map(self, kernel: Kernel, split: Any) -> Call:
-        last, layout, columns = kernel.last, self.layout, kernel.size[1]
+        last, layout, (rows, columns) = kernel.last, self.layout, kernel.size
         is_conditional = last.op == "when"
         computed = [x for x in kernel.values if x.op not in ("reduce", "when")]
         # What is stored or reduced: for a conditional update, its new entries.
@@ -139,7 +145,8 @@ class Calls:
             if x.op == "number" and x.option in _FIXED_NUMBERS:
                 return x.option
             found = layout.operand(x, split)
-            return _as_row(found) if columns == 1 and x.size != SCALAR else found
+            is_vector = 1 in (rows, columns) and x.size != SCALAR
+            return _as_row(found) if is_vector else found
 
         def total(x: Value) -> Total:
             if kernel.sums_rows and split == ROWS:
@@ -186,6 +193,22 @@ class Calls:
         arguments = Formula(dtype), (source,), (Result(0, out),), (), *extent
         return Call(name, entrywise.row_by_row, arguments)
 
+    def _move(self, name: str, source: Any, out: Any, like: Value) -> Call:
+        """Copy a whole matrix as 4-byte words, so that one kernel serves them all."""
+        if source.dtype != out.dtype:
+            return self._copy(name, source, out, like)
+        (rows, columns), words = like.size, like.dtype.itemsize // _WORD.itemsize
+        rows, columns = (1, rows) if columns == 1 else (rows, columns)
+
+        def as_words(x: Matrix) -> Matrix:
+            stride = 0 if rows == 1 else x.stride.constant * words
+            return Matrix(_WORD, x.data, fixed(stride), is_padded=False)
+
+        operands = (as_words(source),), (Result(0, as_words(out)),), ()
+        width = Width(fixed(columns * words), self.layout.lanes(_WORD), False)
+        arguments = Formula(_WORD), *operands, fixed(rows), width
+        return Call(name, entrywise.row_by_row, arguments)
+
     def _columns(self, name: str, x: Value, split: Any) -> Iterator[Call]:
         def from_column(matrix: Value, start: int) -> Any:
             found = self.layout.operand(matrix, split)
@@ -222,7 +245,7 @@ class Calls:
             fixed(depth),
             layout.lanes(x.dtype),
             n_vectors,
-            fixed(int(not right.is_padded)),
+            fixed(int(not right.is_padded or _is_wide(b))),
             address(self._panel_space),
         )
         total_depth = length(b.size[0], split if by_chunk else None)
@@ -241,6 +264,11 @@ class Calls:
         source = _from_tile_column(self.layout.operand(x.inputs[0]), split)
         extent = length(x.size[0], split), length(x.size[1]), self.layout.lanes(x.dtype)
         return self.layout.operand(x, split), source, *extent
+
+
+def _is_wide(x: Value) -> bool:
+    """Return whether a panel of `x` would lie on many pages."""
+    return x.size[1] * x.dtype.itemsize > _WIDE_BYTES
 
 
 def _as_row(column: Any) -> Any:

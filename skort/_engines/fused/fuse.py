@@ -39,14 +39,14 @@ class Kernel:
         self.totals = [x for x in self.values if x.op == "reduce"]
         self.is_map = self.last.op in ENTRYWISE or self.last.op in ("when", "reduce")
         #: That of the matrix that it goes through.
-        self.size = _loop_size(self.last)
+        self.size = _loop_size(self.last) if self.is_map else self.last.size
         read = {x: None for value in self.values for x in value.inputs}
         inner = set(self.values)
         self.inputs = [x for x in read if x not in inner and x.op != "sparse"]
         #: The input that its output starts as.
         self.base = self.last.inputs[0] if self.last.op in UPDATES else None
         #: Whether its totals are those of columns, or it is a product that has them.
-        self.sums_rows = any(x.option.axis == 0 for x in self.totals) or (
+        self.sums_rows = any(_axis(x) == 0 for x in self.totals) or (
             self.last.op == "product" and self.last.option
         )
 
@@ -69,7 +69,7 @@ def fuse(step: Lowered, sums_by_chunk: bool) -> list[Kernel]:
     grouping = _Grouping(values, readers, results)
     for total in values:
         if total.op == "reduce" and (
-            total.option.axis == 1 or (sums_by_chunk and _loop_size(total)[0] == ROWS)
+            _axis(total) == 1 or (sums_by_chunk and _loop_size(total)[0] == ROWS)
         ):
             grouping.move_up(total)
 
@@ -109,7 +109,7 @@ class _Grouping:
                 self._parents[x] = owner
                 self._private[owner].append(x)
             if x.op == "reduce":
-                self._axes[x] = x.option.axis
+                self._axes[x] = _axis(x)
 
     def leader(self, x: Value) -> Value:
         while (parent := self._parents[x]) is not x:
@@ -121,22 +121,25 @@ class _Grouping:
         """Put a reduction in an earlier kernel that makes or reads its terms."""
         own = [total, *self._private[total]]
         inputs = [x for y in own for x in y.inputs if x not in own]
-        terms = [x for x in inputs if x.size == _loop_size(total)]
+        terms = [x for x in inputs if x.size == total.inputs[0].size]
+        terms += [y for x in terms for y in self._readers[x] if y.op == "view"]
         for host in (self.leader(y) for x in terms for y in (x, *self._readers[x])):
             if host is not total and self._can_host(host, total, inputs):
-                self._parents[total], self._axes[host] = host, total.option.axis
+                self._parents[total], self._axes[host] = host, _axis(total)
                 return
 
     def _can_host(self, host: Value, total: Value, inputs: list[Value]) -> bool:
         def is_ready(x: Value) -> bool:
+            if not x.root.inputs or x.varies != host.varies:
+                return True
             if self.leader(x) is host:
                 return x.op != "reduce"
-            return self.depth[self.leader(x)] > self.depth[host]
+            return self.depth[self.leader(x.root)] > self.depth[host]
 
         return (
             (host.op in ENTRYWISE or host.op == "reduce")
             and (_loop_size(host), host.varies) == (_loop_size(total), total.varies)
-            and self._axes.get(host, total.option.axis) == total.option.axis
+            and self._axes.get(host, _axis(total)) == _axis(total)
             and self.depth[host] >= self.depth[total]
             and all(map(is_ready, inputs))
         )
@@ -148,7 +151,9 @@ class _Grouping:
         if owner.op == "when" and x is owner.inputs[0]:
             return None
         return (
-            owner if (x.size, x.varies) == (_loop_size(owner), owner.varies) else None
+            owner
+            if (_loop_size(x), x.varies) == (_loop_size(owner), owner.varies)
+            else None
         )
 
     def _join_readers(self, x: Value) -> None:
@@ -165,4 +170,10 @@ class _Grouping:
 
 
 def _loop_size(x: Value) -> Size:
-    return x.inputs[0].size if x.op == "reduce" else x.size
+    """Return the size of the loop that makes `x`. A fixed column lies as a row does."""
+    rows, columns = x.inputs[0].size if x.op == "reduce" else x.size
+    return (1, rows) if columns == 1 and isinstance(rows, int) else (rows, columns)
+
+
+def _axis(total: Value) -> int:
+    return 1 if _loop_size(total)[0] == 1 else total.option.axis

@@ -18,12 +18,15 @@ from skort._engines.fused.schedule import (
     split_rows,
     sums_by_chunk,
 )
-from skort._engines.fused.values import SCALAR, Value
+from skort._engines.fused.values import SCALAR, UnsupportedError, Value
 from skort._engines.program import Program
 from skort._graph.tensor import Tensor
 
 #: The C library computes these an entry at a time, which tells on wide matrices.
 _UNVECTORISED = ("erf", "sin", "floor", "power")
+#: The instructions of a map that compile in about a second, and those of a function.
+_MAX_INSTRUCTIONS = 3000
+_INSTRUCTIONS = dict.fromkeys(("exp", "log", "tanh", *_UNVECTORISED), 30)
 #: A larger right factor is read where it lies, and copied a panel at a time.
 _COPIED_BYTES = 1 << 17
 
@@ -67,6 +70,10 @@ def make_plan(program: Program) -> Plan:
     step = lower(program)
     by_chunk, replaced = sums_by_chunk(step), replaced_by(step)
     kernels = in_order(fuse(step, by_chunk), replaced)
+    for kernel in kernels:
+        n_instructions = sum(_INSTRUCTIONS.get(x.op, 1) for x in kernel.values)
+        if kernel.size != SCALAR and n_instructions > _MAX_INSTRUCTIONS:
+            raise UnsupportedError("an entrywise formula of that length")
     readers = readers_of(kernels)
     kernels = [k for k in kernels if not _is_read_in_place(k.last, readers)]
     once = [kernel for kernel in kernels if not kernel.last.varies]
@@ -94,7 +101,7 @@ def _is_read_in_place(x: Value, readers: Readers) -> bool:
 
     if x.op == "rows":
         return all(
-            takes_rows(k) and (y is x or y.size == k.size) for k, y in readers[x]
+            takes_rows(k) and (y is x or x.size == k.size) for k, y in readers[x]
         )
     return x.op == "input" and all(takes_input(k) and y is x for k, y in readers[x])
 

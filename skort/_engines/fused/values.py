@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ ENTRYWISE = frozenset(OPERATIONS)
 #: These change their first input, in place if nothing else needs it.
 UPDATES = frozenset(("when", "sparse_add", "scatter"))
 _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0, "power": 1.0}
+#: With a limit that is not NaN, these take one comparison.
+_LIMITS = {"maximum": "less", "minimum": "greater"}
 
 
 class UnsupportedError(Exception):
@@ -120,8 +123,11 @@ class Builder:
 
     def entrywise(self, op: str, dtype: np.dtype, *operands: Value | float) -> Value:
         xs = [x if isinstance(x, Value) else self.number(x) for x in operands]
-        if op in ("add", "multiply") and xs[0].op == "number":
+        if op in ("add", "multiply", *_LIMITS) and xs[0].op == "number":
             xs.reverse()
+        if op in _LIMITS and xs[1].op == "number" and not isnan(xs[1].option):
+            is_beyond = self.entrywise(_LIMITS[op], dtype, *xs)
+            return self.entrywise("select", dtype, is_beyond, xs[1], xs[0])
         if op in _NEUTRAL and xs[1].is_number(_NEUTRAL[op]):
             return xs[0]
         size = _broadcast(xs)

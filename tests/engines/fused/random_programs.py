@@ -21,6 +21,8 @@ UNARY = [
     lambda x: ops.where(x > 0, x, 0.1 * x),
     lambda x: x * (x <= 0),
     lambda x: x - ops.mean(x, 0, True),
+    lambda x: ops.where(ops.sum(x * x) >= 0, 0.5 * x, x),
+    lambda x: x / (1 + ops.mean(x * x)),
     lambda x: x - op("ReduceMax", x, [1]),
     lambda x: x + op("ReduceMin", x, [0]),
     lambda x: x / (1 + ops.sum(x * x, 1, True)),
@@ -43,7 +45,7 @@ def random_case(seed):
     rng = np.random.default_rng(seed)
     dtype = rng.choice([np.float32, np.float64])
     trains, is_sparse = rng.random() < 0.75, rng.random() < 0.25
-    batch_size = 1 if rng.random() < 0.15 else int(rng.choice(SIZES))
+    batch_size = 1 if rng.random() < 0.15 else int(rng.choice([*SIZES, 97, 200, 401]))
     program = Program("random", one_row=batch_size == 1)
     n_rows, values = int(rng.integers(1, 4 * batch_size + 2)), []
 

@@ -12,6 +12,7 @@ from random_programs import random_case
 
 from skort import ops
 from skort._engines.choice import compile_program
+from skort._engines.fused import plan, schedule
 from skort._engines.program import Batches, Program
 from skort._graph.tensor import op
 from skort._runtime import jit, kernels
@@ -46,8 +47,12 @@ def applied(function, x):
 
 
 @pytest.mark.parametrize("seeds", np.arange(80).reshape(4, -1).tolist(), ids=min)
-def test_random_programs_agree_with_the_standard_engine(seeds, target):
+def test_random_programs_agree_with_the_standard_engine(seeds, target, monkeypatch):
     for seed in seeds:
+        # So that small programs are also planned as large ones are.
+        monkeypatch.setattr(schedule, "_CHUNK_WORK", [1, 10**6][seed % 5 == 0])
+        monkeypatch.setattr(schedule, "_CHUNK_SUM_BYTES", [10**6, -1][seed % 3 == 0])
+        monkeypatch.setattr(plan, "_COPIED_BYTES", [0, 10**6][seed % 2])
         program, arguments = random_case(seed)
         expected = compile_program(program, "standard", CPU).run(*arguments, 1)
         executable = fused(program)
@@ -105,6 +110,17 @@ def test_elementary_functions_are_within_three_ulp(name, dtype, target):
 def test_nan_is_not_lost(function):
     x = np.array([np.nan, 1, -1] * 50)
     assert_array_equal(np.isnan(applied(function, x)), np.isnan(x))
+
+
+def test_a_formula_too_long_to_compile_is_left_to_the_standard_engine():
+    program = Program("long")
+    x = program.table("x", np.float32, 20)
+    for _ in range(200):
+        x = ops.tanh(x)
+    program.outputs["y"] = x
+    assert compile_program(program, "auto", CPU).engine == "standard"
+    with pytest.raises(ValueError, match="an entrywise formula of that length"):
+        fused(program)
 
 
 def test_parts_of_the_state_can_be_exchanged():

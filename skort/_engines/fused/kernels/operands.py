@@ -23,8 +23,6 @@ from skort._engines.fused.kernels.code import (
 LINE = 64
 #: Shuffled rows come from memory, so each is asked for this many rows ahead.
 ROWS_AHEAD = 12
-#: The processor follows a longer row by itself.
-_PREFETCH_BYTES = 2048
 _INT32 = np.dtype(np.int32)
 
 
@@ -77,6 +75,8 @@ class Matrix(NamedTuple):
     has_columns: bool = True
     #: Whether each row has room for whole vectors. The spare lanes hold anything.
     is_padded: bool = True
+    #: The address of a row that is read later. Each load asks for the same part of it.
+    coming: Term | None = None
 
     @property
     def has_rows(self) -> bool:
@@ -105,6 +105,8 @@ class Matrix(NamedTuple):
         code, dtype, size = self.data.code, self.dtype, self.dtype.itemsize
         start, lanes, n_filled = at if self.has_columns else FIRST
         address = self.address(start)
+        if self.coming is not None:
+            self._replace(data=self.coming).prefetch(start)
         if n_filled is None or self.is_padded:
             text = f"load {type_name(dtype, lanes)}, {address}, align {size}"
             return code.emit(text, dtype, lanes)
@@ -125,20 +127,12 @@ class Matrix(NamedTuple):
             code.declare("void", f"llvm.masked.store.{suffix(x)}.p0", arguments)
         )
 
-    def prefetch(self, n_entries: Index = 1) -> None:
-        """Ask for the start of the first row. It need not exist."""
-        code, size = self.data.code, self.dtype.itemsize
-
-        def ask(entry: Index) -> None:
-            hints = (code.constant(x, _INT32) for x in (0, 3, 1))  # read, keep, data
-            arguments = self.address(entry), *hints
-            code.execute(code.declare("void", "llvm.prefetch.p0", arguments))
-
-        n_entries = least(n_entries, _PREFETCH_BYTES // size)
-        if isinstance(n_entries, Term):
-            with code.loop(0, n_entries, LINE // size) as entry:
-                ask(entry)
-        ask(n_entries - 1)
+    def prefetch(self, entry: Index = 0) -> None:
+        """Ask for an entry of the first row. It need not exist."""
+        code = self.data.code
+        hints = (code.constant(x, _INT32) for x in (0, 3, 1))  # read, keep, data
+        arguments = self.address(entry), *hints
+        code.execute(code.declare("void", "llvm.prefetch.p0", arguments))
 
 
 class Order(NamedTuple):
@@ -150,8 +144,11 @@ class Order(NamedTuple):
     #: The number of positions.
     end: Any
 
-    def row_at(self, position: Index) -> Term:
-        return self.numbers.load(Vector(least(position, self.end - 1)))
+    def row_at(self, position: Any) -> Term:
+        number = position.code.variable(position)
+        with position.code.when(self.is_given != 0):
+            number.set(self.numbers.load(Vector(position)))
+        return number.value
 
 
 class Table(NamedTuple):
@@ -173,16 +170,14 @@ class Table(NamedTuple):
         return self.whole.is_padded
 
     def row(self, i: Index) -> Matrix:
-        code, position = self.position.code, self.position + i
-        if self.order is None:
-            return self.whole.row(position)
-        number = code.variable(position)
-        with code.when(self.order.is_given != 0):
-            number.set(self.order.numbers.load(Vector(position)))
-            if self.prefetches:
-                coming = self.order.row_at(position + ROWS_AHEAD)
-                self.whole.row(coming).prefetch(self.whole.stride)
-        return self.whole.row(number)
+        whole, order, position = self.whole, self.order, self.position + i
+        row = whole.row(position if order is None else order.row_at(position))
+        if order is None or not self.prefetches:
+            return row
+        coming = whole.row(order.row_at(least(position + ROWS_AHEAD, order.end - 1)))
+        if whole.has_columns:  # a row may end in a line in which no vector starts
+            coming.prefetch(whole.stride - 1)
+        return row._replace(coming=coming.data)
 
 
 class Number:

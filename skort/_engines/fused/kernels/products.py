@@ -92,16 +92,23 @@ def _column_of_blocks(
     vectors: list[Vector],
     adds: Term,
 ) -> None:
-    """Take tall blocks, until short ones fit the rows that are left."""
     i = code.variable(0)
-    with code.repeat(lambda: (rows - i >= _TALL) & (rows - i != 2 * _SHORT)):
-        _block(code, out, factors, [i + r for r in range(_TALL)], vectors, adds)
-        i += _TALL
-    with code.repeat(lambda: i < rows):
-        # A block that is too high computes the last row more than once.
-        numbers = [least(i + r, rows - 1) for r in range(_SHORT)]
+
+    def take_block(height: int) -> None:
+        # One that is too high computes the last row more than once.
+        numbers = [i.value, *(least(i + r, rows - 1) for r in range(1, height))]
         _block(code, out, factors, numbers, vectors, adds)
-        i += _SHORT
+        i.set(i + height)
+
+    # Tall blocks, until one or two short ones waste fewer rows.
+    with code.repeat(lambda: _suits_tall_block(rows - i)):
+        take_block(_TALL)
+    with code.repeat(lambda: i < rows):
+        take_block(_SHORT)
+
+
+def _suits_tall_block(n_rows: Term) -> Term:
+    return (n_rows > 2 * _SHORT) | ((n_rows > _SHORT) & (n_rows <= _TALL))
 
 
 def _block(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from skort._engines.fused.kernels.code import Code, Index, Term, least
 from skort._engines.fused.kernels.operands import (
+    LINE,
     ROWS_AHEAD,
     Matrix,
     Vector,
@@ -52,7 +53,9 @@ class SparseBatch(NamedTuple):
         """Ask for the entries of a coming row, and the weights that the next meets."""
         begin, end = self.range_of(i + ROWS_AHEAD // 2)
         for entries in (self.values, self.columns):
-            entries.from_column(begin).prefetch(end - begin)
+            with code.loop(begin, end, LINE // entries.dtype.itemsize) as entry:
+                entries.prefetch(entry)
+            entries.prefetch(end - 1)
         if weights.has_rows:
             with code.loop(*self.range_of(i + 1)) as entry:
                 weights.row(index_at(self.columns, entry)).prefetch()
