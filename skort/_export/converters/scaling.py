@@ -76,7 +76,7 @@ def normalizer(step: Step, model: Any, table: Table) -> Sequence[Column]:
 def normalize(x: Tensor, norm: str) -> Tensor:
     """Scale each row to length 1. A row of zeros stays as it is."""
     if norm == "l2":
-        size = ops.sqrt(ops.sum(ops.square(x), axis=1, keepdims=True))
+        size = ops.sqrt(ops.sum(x * x, axis=1, keepdims=True))
     elif norm == "l1":
         size = ops.sum(ops.abs(x), axis=1, keepdims=True)
     else:
