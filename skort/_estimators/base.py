@@ -20,7 +20,7 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
@@ -38,10 +38,11 @@ from skort._estimators.inputs import (
     refuse_times,
 )
 from skort._estimators.overrides import refuse_private_overrides
-from skort._estimators.tasks import Task
+from skort._estimators.tasks import Classification, Regression, Task
 from skort._fitting.call import FitCall
 from skort._formulas import links
 from skort._formulas.losses import Loss
+from skort._graph.guards import FINITE_NUMBERS, Guard, guarded
 from skort._graph.network import Network
 from skort._graph.serialize import to_model
 from skort._graph.tensor import ROWS, Tensor, constant, placeholder
@@ -58,6 +59,8 @@ Validation = tuple[Any, Any, Any]
 NO_VALIDATION: Validation = None, None, None
 #: Copying a longer curve in every `partial_fit` would slow a stream down.
 _LONG_CURVE = 1000
+#: Beyond this, float32 rounds an answer by more than 1e-4 of the answers' spread.
+_MAX_SIZE_IN_FLOAT32 = 1e-4 * 2**24
 _ABSENT = object()
 
 
@@ -435,31 +438,62 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         constants = [constant(x, name=w.name) for x, w in zip(weights, network.weights)]
         return self._outputs(network.forward(X, constants))
 
+    def _guarded_inference(self, X: Tensor) -> dict[str, Tensor]:
+        """Return `_inference`, in a graph that fails on what `predict` refuses."""
+        if not get_tags(self).input_tags.allow_nan:
+            numbered = [f"x{k}" for k in range(self.n_features_in_)]
+            names = getattr(self, "feature_names_in_", numbered)
+            X = guarded({"X": X}, [Guard(FINITE_NUMBERS, names, X)])["X"]
+        return self._inference(X)
+
+    def _check_float32(self) -> None:
+        """Refuse float32 if answers are large beside their spread, as timestamps are."""
+        if get_tags(self).input_tags.string:  # its input is no matrix of scaled numbers
+            return
+        n_rows = max(8, min(64, 2**20 // self.n_features_in_))
+        rows = np.random.default_rng(0).normal(size=(n_rows, self.n_features_in_))
+        task, least = self._task, 1.0  # that much of a logit always matters
+        if isinstance(task, Regression):
+            y, least = self._predict(rows, task.link, task.statistics), 0.0
+        else:
+            y = self._predict(rows, links.identity)
+        size, spread = abs(y).max(axis=0), np.ptp(y, axis=0).clip(least)
+        if (is_lost := (spread > 0) & (size > _MAX_SIZE_IN_FLOAT32 * spread)).any():
+            raise ValueError(
+                f"float32 is too coarse for this {type(self).__name__}: its outputs are "
+                f"near {size[is_lost][0]:.3g} and vary by {spread[is_lost][0]:.3g}. "
+                "Export it in float64, or centre X and y."
+            )
+
     def to_onnx(self, dtype: DTypeLike | None = None) -> onnx.ModelProto:
         """Return an ONNX model that predicts, made of standard operators.
 
         Its input `X` has any number of rows. A regressor's output is `variable`, of
         shape (n_samples, n_outputs). A classifier's are `label` and `probabilities`, or
-        `scores` if it has no `predict_proba`.
+        `scores` if it has no `predict_proba`. NaN or infinity in `X` fails the run, at a
+        node that names the column.
 
         Parameters
         ----------
         dtype : {'float32', 'float64'}, default=None
             The type of the input and of the arithmetic. By default the model's own.
+            float32 is refused if it would round away the differences between answers.
 
         Returns
         -------
         model : onnx.ModelProto
-            Its metadata holds `skort_version`, and `feature_names` as a JSON list if
-            the estimator has them.
+            Its metadata holds `skort_version`, and as JSON lists the `feature_names`
+            and `classes` that the estimator has.
         """
         model = self._snapshot()
         if dtype is not None and dtype not in ("float32", "float64", FLOAT32, FLOAT64):
             raise ValueError(f"dtype must be 'float32' or 'float64'. Got {dtype!r}.")
         dtype = model._model_dtype() if dtype is None else dtype
+        if dtype == FLOAT32 and model._model_dtype() != FLOAT32:
+            model._check_float32()
         X = placeholder("X", dtype, (ROWS, model.n_features_in_))
         return model._with_metadata(
-            to_model([X], model._inference(X), type(self).__name__)
+            to_model([X], model._guarded_inference(X), type(self).__name__)
         )
 
     def _with_metadata(self, model: onnx.ModelProto) -> onnx.ModelProto:
@@ -467,6 +501,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         metadata["skort_version"] = __version__
         if hasattr(self, "feature_names_in_"):
             metadata["feature_names"] = json.dumps(list(self.feature_names_in_))
+        if isinstance(task := self._task, Classification):
+            metadata["classes"] = json.dumps(task.classes.tolist(), default=str)
         onnx.helper.set_model_props(model, metadata)
         return model
 

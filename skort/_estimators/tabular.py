@@ -387,11 +387,8 @@ class BaseTabular(BaseORTEstimator):
 
     def _with_metadata(self, model: onnx.ModelProto) -> onnx.ModelProto:
         described = zip(self._column_names(), column_metadata(self._encoding))
-        metadata = {"columns": [{"name": name, **entry} for name, entry in described]}
-        if hasattr(self, "classes_"):
-            metadata["classes"] = self.classes_.tolist()
-        for key, value in metadata.items():
-            model.metadata_props.add(key=key, value=json.dumps(value, default=str))
+        columns = [{"name": name, **entry} for name, entry in described]
+        model.metadata_props.add(key="columns", value=json.dumps(columns, default=str))
         return super()._with_metadata(model)
 
     def _inference(self, X: Tensor) -> dict[str, Tensor]:

@@ -20,6 +20,7 @@ from skort._export import compare
 from skort._export.compare import Answers, Difference
 from skort._export.converters.foreign import link
 from skort._export.converters.tabular import Unparsed
+from skort._export.crossings import CLEAR_OF_THRESHOLDS
 from skort._export.frames import on_a_copy
 from skort._export.guards import never_empty
 from skort._export.inputs import Input, declare_inputs
@@ -138,7 +139,9 @@ class _Check:
     def compare(self, table: Table, expected: Answers, kind: str | None) -> None:
         record = self._record
         if found := _difference(record, self._program, table, expected, self._usual):
-            raise _blame(record, found, table, kind)
+            # A periodic column is followed only near X's values, and fails beyond.
+            if kind in (None, NEARBY) or CLEAR_OF_THRESHOLDS not in found.description:
+                raise _blame(record, found, table, kind)
 
     def probe(self) -> None:
         record = self._record

@@ -87,7 +87,11 @@ def compare(
         if name == "label":
             wrong = (got.astype(object) != wanted) & ~expected.get("ties", np.False_)
         else:
-            scale = _spread(np.r_[wanted, (usual or expected)[name]], method)
+            others = (usual or {}).get(name, wanted[:0])
+            if is_table:  # counts of words are nearly all zero
+                kept = got.any(axis=0) | wanted.any(axis=0)
+                got, wanted, others = (x[:, kept] for x in (got, wanted, others))
+            scale = _spread(np.r_[wanted, others], method)
             # No export can be nearer than the model's own precision.
             rounding = 4 * np.finfo(_precision(record, wanted)).eps
             wrong = ~np.isclose(got, wanted, rounding, TOLERANCE * scale, True)

@@ -35,6 +35,7 @@ _PEAK_ROUNDS, _MAX_PEAKS = 12, 256
 # A value moves by at most this many rounding errors.
 _REACH = 1e3
 _CHUNK_SIZE = 2**21
+CLEAR_OF_THRESHOLDS = "clear_of_thresholds"
 Vectors = Mapping[Lineage, np.ndarray]
 
 
@@ -94,7 +95,7 @@ def on_the_models_side(
         below, above = (
             Intervals(y + side * errors, edges).pick(ranks) for side in (-8, 8)
         )
-        step.refuse("clear_of_thresholds", columns, is_beyond & (below != above))
+        step.refuse(CLEAR_OF_THRESHOLDS, columns, is_beyond & (below != above))
         is_moved &= ~is_beyond
     return ops.where(is_moved, moved, y).astype(given.dtype)
 
@@ -154,9 +155,12 @@ class _Search:
             self.window = points[jumps[0]], points[jumps[-1] + 1]
         kept = np.union1d(jumps, jumps + 1) if len(jumps) else [0]
         self._points, self._values = points[kept], y[kept]
-        self.pending = _midpoints(points, jumps)
+        # Where the model starts to refuse a value need not be known exactly.
+        is_end = (np.minimum(codes[jumps], codes[jumps + 1]) < 0).all(axis=1)
+        is_end &= np.isclose(points[jumps], points[jumps + 1], rtol=1e-3, atol=1e-30)
+        self.pending = _midpoints(points, jumps[~is_end])
         if not (len(self.pending) or self._is_polished):
-            self.pending, self._is_polished = _around(points[jumps]), True
+            self.pending, self._is_polished = _around(points[jumps[~is_end]]), True
 
     def steps(self, key: Lineage) -> tuple[np.ndarray, np.ndarray]:
         """Return the points from which a column is in another interval, and those."""
@@ -194,8 +198,9 @@ def _midpoints(points: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def _around(points: np.ndarray) -> np.ndarray:
     """Return the floats and round numbers beside crossings, where rounding wavers."""
-    n_doublings = 12 if points.dtype == np.float64 else 2
-    steps = np.r_[1, np.outer([2, 3], 2 ** np.arange(n_doublings)).ravel()]
+    steps = np.arange(1, 9)
+    if points.dtype == np.float64:
+        steps = np.r_[1:32, np.geomspace(32, 4096, 29).astype(int)]
     beside = _floats(_ranks(points)[:, None] + np.r_[steps, -steps], points.dtype)
     rounded = [np.round(points.astype(float), decimals) for decimals in range(7)]
     return np.unique(np.r_[beside.ravel(), np.ravel(rounded)].astype(points.dtype))
@@ -284,6 +289,9 @@ class _Replay:
                 for key, y in self._apply(number, valid).items()
             }
         # At the brink of an overflow, the guards may be off by a few rows.
+        if len(new) > 1:
+            parts = [self._apply(number, {keys[k]: x}) for k, x in new.items()]
+            return {key: y for part in parts for key, y in part.items()}
         if n_rows == 1:
             return {column.lineage: np.full(1, np.nan) for column in made.values()}
         halves = slice(n_rows // 2), slice(n_rows // 2, None)

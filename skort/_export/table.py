@@ -103,7 +103,7 @@ class Table:
         vectors, result = read_columns(self.sample, zones), {}
         for name, positions in groups.items():
             if isinstance(vectors, np.ndarray):  # of numbers
-                result[name] = vectors[list(positions)].T.astype(np.float64)
+                result[name] = vectors[list(positions)].T.astype(np.float64, copy=False)
                 continue
             runs = [
                 list(run)

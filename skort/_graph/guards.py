@@ -8,6 +8,8 @@ the names are in a branch that it doesn't take.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +62,15 @@ def guarded(
 
 def _zero_or_failure(guards: Sequence[Guard], n_rows: Tensor) -> Tensor:
     given = [guard.x for guard in guards]
-    floats = [_total(x) for x in given if x.dtype != bool] or [constant(0.0)]
-    counts = [_total(x.astype(np.float32)) for x in given if x.dtype == bool]
     # A sum may overflow though no entry is bad. The branch looks at each.
-    is_suspect = _is_bad(op("Sum", *floats))
-    if counts:
-        is_suspect |= op("Sum", *counts) > 0
+    is_suspect = reduce(
+        or_,
+        [
+            _is_bad(total) if dtype.kind == "f" else total > 0
+            for dtype in dict.fromkeys(x.dtype for x in given)
+            for total in [op("Sum", *(_total(x) for x in given if x.dtype == dtype))]
+        ],
+    )
     captures = [placeholder("guarded", x.dtype, x.shape) for x in given]
     branches = {
         "then_branch": Subgraph([], [_fail_at_first(guards, captures)], captures),
@@ -75,7 +80,7 @@ def _zero_or_failure(guards: Sequence[Guard], n_rows: Tensor) -> Tensor:
 
 
 def _total(x: Tensor) -> Tensor:
-    return op("ReduceSum", x, keepdims=0).astype(np.float64)
+    return op("ReduceSum", x.astype(np.float32) if x.dtype == bool else x, keepdims=0)
 
 
 def _is_bad(x: Tensor) -> Tensor:
@@ -98,15 +103,8 @@ def _fail_at_first(guards: Sequence[Guard], matrices: Sequence[Tensor]) -> Tenso
     # If no column has a bad entry, the last flag wins, which belongs to no node.
     first = op("ArgMax", op("Concat", *flags, np.ones(1, np.float32), axis=0))
     is_chosen = op("Gather", [*owners, -1], first) == np.arange(len(nodes))
-    indices = apply(
-        "Split",
-        [is_chosen.astype(np.int64), len(nodes) * [1]],
-        {},
-        types=len(nodes) * [_INDEX],
-    )
-    zero = constant([0])
-    zeros = [
-        apply("Gather", [zero, index], {}, types=[_INDEX], name=name)[0]
-        for name, index in zip(nodes, indices)
-    ]
+    indices, zero, zeros = is_chosen.astype(np.int64), constant([0]), []
+    for name, k in nodes.items():
+        index = apply("Gather", [indices, [k]], {}, types=[_INDEX])
+        zeros += apply("Gather", [zero, *index], {}, types=[_INDEX], name=name)
     return op("ReduceSum", op("Concat", *zeros, axis=0))

@@ -14,7 +14,13 @@ def exportable_labels(classes: np.ndarray) -> np.ndarray:
     if kind in "bf":
         return classes.astype(classes.dtype.newbyteorder("="))
     if kind in "OSU":
-        return classes.astype(str).astype(object)
+        # numpy's own strings drop a final NUL.
+        texts = [x.decode() if isinstance(x, bytes) else str(x) for x in classes]
+        if bad := [x for x in texts if x != x.encode(errors="replace").decode()]:
+            raise ValueError(
+                f"The label {bad[0]!r} is not valid Unicode, as ONNX's text must be."
+            )
+        return np.array(texts, object)
     raise ValueError(
         f"ONNX has no type for labels of type {classes.dtype}. To export the model, "
         "fit it on labels that are text, integers or bools."

@@ -136,7 +136,7 @@ def _trace(
     double = any(x.dtype == np.float64 for x in inputs)
     parts = [x.astype(np.float64 if double else np.float32) for x in inputs]
     X = parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)
-    return inputs, estimator._inference(X)
+    return inputs, estimator._guarded_inference(X)
 
 
 def _at_most_opset(

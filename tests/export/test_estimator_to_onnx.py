@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+import skl2onnx
 from export_helpers import (
     BINARY,
     CLASSES,
@@ -121,6 +122,40 @@ def test_metadata():
     names = ["area (m²)", "a, b", '"c"', "d"]
     exported = sgd().fit(pd.DataFrame(X, columns=names), Y).to_onnx()
     assert json.loads(metadata(exported)["feature_names"]) == names
+    exported = mlp_classifier().fit(X, CLASSES).to_onnx()
+    assert json.loads(metadata(exported)["classes"]) == ["low", "mid", "top"]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("make", [mlp_classifier, sgd_classifier])
+@pytest.mark.parametrize("by_skl2onnx", [False, True])
+def test_what_predict_refuses_fails_at_its_column(by_skl2onnx, make, value):
+    model = make().fit(pd.DataFrame(X, columns=list("abcd")), BINARY)
+    exported = skl2onnx.to_onnx(model, X[:1]) if by_skl2onnx else model.to_onnx()
+    with pytest.raises(Exception, match="finite_numbers/c'"):
+        run(exported, {"X": np.array([[1, 2, 3, 4], [1, 2, value, 4]])})
+
+
+def on_timestamps():
+    model = sgd_classifier().fit(X, BINARY)
+    model.intercept_ -= 1.7e9 * model.coef_[0, 0]
+    return model
+
+
+@pytest.mark.parametrize(
+    "fit", [lambda: mlp(scale_target=True).fit(X, 1.7e9 + 60 * Y), on_timestamps]
+)
+def test_float32_is_refused_where_it_would_round_the_answers_away(fit):
+    model = fit()
+    with pytest.raises(ValueError, match=r"float32 is too coarse .* in float64"):
+        model.to_onnx("float32")
+    assert_same_answers(run(model.to_onnx(), {"X": X}), model, X)
+
+
+def test_label_that_is_not_unicode():
+    labels = np.array(["a", "caf\udce9"], object)[(Y > 0).astype(int)]
+    with pytest.raises(ValueError, match=r"The label .* is not valid Unicode"):
+        sgd_classifier().fit(X, labels).to_onnx()
 
 
 @pytest.mark.parametrize("dtype", ["float16", int, "text"])

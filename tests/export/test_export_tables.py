@@ -14,10 +14,12 @@ from export_helpers import (
     X,
     Y,
     assert_exports,
+    assert_same_answers,
     houses,
     metadata,
     plain_table,
     sgd,
+    sgd_classifier,
 )
 from plain_serving import serve
 from scipy import sparse
@@ -27,12 +29,14 @@ from sklearn.compose import (
     make_column_transformer,
 )
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
     Binarizer,
     FunctionTransformer,
     MaxAbsScaler,
+    MinMaxScaler,
     Normalizer,
     OneHotEncoder,
     OrdinalEncoder,
@@ -299,6 +303,69 @@ def test_metadata_describes_the_columns_that_are_used():
     assert [x.name for x in exported.graph.input] == [e["name"] for e in entries]
     outputs = serve(exported.SerializeToString(), plain_table(data[:0]))
     assert outputs["variable"].shape == (0, 1)
+
+
+def test_metadata_has_levels_ranges_and_classes():
+    data = houses()[["town", "area (m²)", "rooms [n]"]]
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder()), [0]),
+        (make_pipeline(SimpleImputer(), MinMaxScaler()), [1]),
+        (make_pipeline(StandardScaler(), MinMaxScaler()), [2]),
+    )
+    model = make_pipeline(columns, sgd_classifier()).fit(data, CLASSES)
+    described = metadata(skort.to_onnx(model, data[:1]))
+    town, area, rooms = json.loads(described["inputs"])
+    assert town["levels"] == ["", "None", "Oslo", "São Paulo"]
+    assert area["range"] == [35.5, 120]
+    assert "range" not in rooms  # that scaler's is in other units
+    assert json.loads(described["classes"]) == ["low", "mid", "top"]
+
+
+def test_metadata_of_a_matrix_lists_each_fact_by_column():
+    data = np.c_[PICKS, Y]
+    columns = make_column_transformer((OneHotEncoder(), [0]), (MinMaxScaler(), [1]))
+    (entry,) = json.loads(metadata(skort.to_onnx(fit(data, columns), data))["inputs"])
+    assert entry["levels"] == [[0, 1, 2, 3], None]
+    assert entry["range"] == [None, [Y.min(), Y.max()]]
+
+
+@pytest.mark.parametrize(
+    "column, levels",
+    [
+        (pd.cut(Y, [-9, 0, 9]), ["(-9, 0]", "(0, 9]"]),
+        (pd.cut(Y, [-9, 0, 5]), ["(-9.0, 0.0]", "(0.0, 5.0]"]),
+        (pd.Series(column_of([b"a", "é".encode(), b"a", b"a"])), ["a", "é"]),
+        (pl.Series(column_of([b"a", b"b", b"a", b"a"])), ["a", "b"]),
+    ],
+    ids=["intervals", "intervals and NaN", "bytes", "polars bytes"],
+)
+def test_other_categories_are_fed_as_text(column, levels):
+    data = (pl if isinstance(column, pl.Series) else pd).DataFrame({"a": column})
+    model = fit(data, OneHotEncoder(handle_unknown="ignore"))
+    exported = skort.to_onnx(model, data[:3])
+    assert json.loads(metadata(exported)["inputs"])[0]["levels"] == levels
+    texts = [
+        x.decode() if isinstance(x, bytes) else None if pd.isna(x) else str(x)
+        for x in column
+    ]
+    assert_same_answers(serve(exported.SerializeToString(), {"a": texts}), model, data)
+
+
+def test_column_of_mixed_types_that_a_function_makes_text():
+    data = pd.DataFrame({"a": column_of([1, 2.5, "3+", "none"])})
+    model = fit(data, FunctionTransformer(lambda x: x.astype(str)), OneHotEncoder())
+    exported = skort.to_onnx(model, data).SerializeToString()
+    assert_same_answers(serve(exported, {"a": list(map(str, data["a"]))}), model, data)
+
+
+@pytest.mark.parametrize("rows", [slice(1), slice(None)], ids=["in fit", "in X"])
+@pytest.mark.parametrize("is_document", [False, True])
+def test_lone_surrogate_names_its_column(is_document, rows):
+    data = pd.DataFrame({"a": "x", "b": 60 * ["tea", "caf\udce9"]}, dtype=object)
+    words = make_column_transformer((CountVectorizer(token_pattern=r"\S+"), "b"))
+    model = fit(data, words if is_document else OneHotEncoder())
+    with pytest.raises(ValueError, match=r"column 'b' holds .* not valid Unicode"):
+        skort.to_onnx(model, data[rows])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

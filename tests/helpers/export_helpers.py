@@ -1,11 +1,14 @@
 """Data, small estimators and assertions for the tests of exports."""
 
+import re
+
 import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
 import pandas as pd
 import polars as pl
+import pytest
 from numpy.testing import assert_allclose
 from plain_serving import serve
 from scipy import sparse
@@ -139,6 +142,14 @@ def assert_portable(exported):
         assert (
             opset.version <= {"": 21, "ai.onnx.ml": 4, "com.microsoft": 1}[opset.domain]
         )
+
+
+def assert_fails_at(node, exported, model, data):
+    """Check that `predict` refuses `data`, and that the run fails at this node."""
+    with pytest.raises((AttributeError, ValueError)):
+        model.predict(data)
+    with pytest.raises(Exception, match=re.escape(f"Name:'{node}'")):
+        serve(exported.SerializeToString(), plain_table(data))
 
 
 def assert_exports(model, data, new_data=None):

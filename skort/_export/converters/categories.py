@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -130,7 +131,14 @@ def _find_string(
             f"two categories of column {name!r} are written alike. Convert that column "
             "to text."
         )
-    return find_text(x, [*texts, column.marker], [*known.values(), missing], unknown)
+    places = dict(zip(texts, known.values()))
+    for text, category in zip(texts, known):
+        # pandas writes whole ends as floats if the column has a missing value.
+        if type(category).__name__ == "Interval":
+            whole = re.sub(r"\.0\b", "", text)
+            floats = re.sub(r"(?<![.\d])\d+(?![.\d])", r"\g<0>.0", text)
+            places |= dict.fromkeys([whole, floats], known[category])
+    return find_text(x, [*places, column.marker], [*places.values(), missing], unknown)
 
 
 def _find_number(

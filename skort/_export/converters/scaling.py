@@ -94,10 +94,12 @@ def power_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     else:
         size = log1p(abs(x))
         y = ops.where(x < 0, -_box_cox(size, 2 - power), _box_cox(size, power))
-    y = y.astype(given.dtype)
-    result = Table(columns_of(y, table.columns), table.sample)
+    result = Table(columns_of(y.astype(given.dtype), table.columns), table.sample)
     if model.standardize:
-        step.refuse(FINITE_NUMBERS, table.columns, op("IsInf", y))
+        # The scaler refuses an overflow, which may come before the division.
+        factor = ops.where(x < 0, *(abs(p).clip(1) for p in (2 - power, power)))
+        is_too_large = abs(y * factor) > float(np.finfo(given.dtype).max)
+        step.refuse(FINITE_NUMBERS, table.columns, is_too_large)
         return standard_scaler(step, model._scaler, result)
     return result.columns
 

@@ -63,6 +63,8 @@ class TracedArray(NDArrayOperatorsMixin):
         return TracedArray(self.row.copy(), self.names)
 
     def astype(self, dtype: Any) -> TracedArray:
+        if dtype in (str, "str") and all(column.is_text for column in self.columns):
+            return self  # each value is fed as its text
         formula = FORMULAS[np.trunc if np.dtype(dtype).kind in "iu" else np.positive]
         return _entrywise(formula, [self], np.dtype(dtype))
 
