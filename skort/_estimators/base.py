@@ -447,7 +447,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         return self._inference(X)
 
     def _check_float32(self) -> None:
-        """Refuse float32 if answers are large beside their spread, as timestamps are."""
+        """Refuse float32 if answers are large beside their spread, as times are."""
         if get_tags(self).input_tags.string:  # its input is no matrix of scaled numbers
             return
         n_rows = max(8, min(64, 2**20 // self.n_features_in_))
@@ -460,8 +460,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         size, spread = abs(y).max(axis=0), np.ptp(y, axis=0).clip(least)
         if (is_lost := (spread > 0) & (size > _MAX_SIZE_IN_FLOAT32 * spread)).any():
             raise ValueError(
-                f"float32 is too coarse for this {type(self).__name__}: its outputs are "
-                f"near {size[is_lost][0]:.3g} and vary by {spread[is_lost][0]:.3g}. "
+                f"float32 is too coarse for this {type(self).__name__}: its outputs "
+                f"are near {size[is_lost][0]:.3g} and vary by {spread[is_lost][0]:.3g}. "
                 "Export it in float64, or centre X and y."
             )
 
@@ -470,8 +470,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
 
         Its input `X` has any number of rows. A regressor's output is `variable`, of
         shape (n_samples, n_outputs). A classifier's are `label` and `probabilities`, or
-        `scores` if it has no `predict_proba`. NaN or infinity in `X` fails the run, at a
-        node that names the column.
+        `scores` if it has no `predict_proba`. NaN or infinity in `X` fails the run, at
+        a node that names the column.
 
         Parameters
         ----------

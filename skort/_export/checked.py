@@ -138,10 +138,11 @@ class _Check:
 
     def compare(self, table: Table, expected: Answers, kind: str | None) -> None:
         record = self._record
-        if found := _difference(record, self._program, table, expected, self._usual):
-            # A periodic column is followed only near X's values, and fails beyond.
-            if kind in (None, NEARBY) or CLEAR_OF_THRESHOLDS not in found.description:
-                raise _blame(record, found, table, kind)
+        found = _difference(record, self._program, table, expected, self._usual)
+        # A periodic column is followed only near X's values, and fails beyond.
+        is_near = kind in (None, NEARBY)
+        if found and (is_near or CLEAR_OF_THRESHOLDS not in found.description):
+            raise _blame(record, found, table, kind)
 
     def probe(self) -> None:
         record = self._record

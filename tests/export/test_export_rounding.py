@@ -170,7 +170,7 @@ def test_row_halfway_between_two_neighbours_fails_the_run():
 )
 def test_answers_that_float32_would_merge_are_refused(model, n_rows):
     y = 1.7e9 + 60 * X[:, 0]
-    with pytest.raises(ValueError, match="differently.* TransformedTargetRegressor"):
+    with pytest.raises(ValueError, match=r"differently.* TransformedTargetRegressor"):
         skort.to_onnx(model.fit(X, y), X[:n_rows])
     scaled = TransformedTargetRegressor(model, transformer=StandardScaler()).fit(X, y)
     exported = skort.to_onnx(scaled, X[:n_rows]).SerializeToString()
@@ -205,5 +205,5 @@ def test_check_does_not_retry_a_model_that_fails_to_load(silu, monkeypatch):
         return real(model, options, *arguments, **settings)
 
     monkeypatch.setattr(plain_session.ort, "InferenceSession", older_runtime)
-    with pytest.raises(ValueError, match="fails on X.*QuickGelu"):
+    with pytest.raises(ValueError, match=r"fails on X.*QuickGelu"):
         skort.to_onnx(silu, X)
