@@ -90,6 +90,16 @@ def test_dates_with_an_offset(format):
     assert_read_as(dates.dt.strftime(format) if format else text, dates)
 
 
+@pytest.mark.parametrize("format", ["%Y-%m", "%b-%y", "%B %Y", "%m/%Y"])
+def test_months(format):
+    assert_read_as(DAYS.dt.strftime(format), DAYS.dt.to_period("M"))
+
+
+def test_large_integers_with_a_gap_are_numbers():
+    numbers = (10**17 + 1024 * pd.Series(X.index, dtype="Int64")).mask(X.index == 1)
+    assert_read_as(numbers, numbers.astype(float))
+
+
 def test_durations_times_of_day_and_booleans():
     since = X["listed"] - DAYS
     assert_read_as(X["listed"].dt.strftime("%H:%M"), since)

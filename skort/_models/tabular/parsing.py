@@ -57,7 +57,7 @@ _DATE = re.compile(
     r"(?:(?P<ordered>\d\d?(?P<mark>[-/.]) ?\d\d?(?P=mark) ?\d\d(?:\d\d)?)"
     r"|(?P<iso>[12]\d{3}[-/.] ?\d\d?[-/.] ?\d\d?|[12]\d{3}-\d\d)"
     rf"|(?P<named>{_DAY}\.?[-/ ]?{_MONTH}[-/ ,]*\d\d(?:\d\d)?"
-    rf"|\d{{4}}[- ]{_MONTH}[- ]{_DAY}"
+    rf"|\d{{4}}[- ]{_MONTH}[- ]{_DAY}|{_MONTH}-\d\d"
     rf"|{_MONTH}[- ](?:{_DAY}[-, ]+)?\d{{4}}|\d\d?/[12]\d{{3}}))"
     r"(?:(?:t|,? +)(?P<clock>\d\d?(?::\d| ?[ap]m).*))?"
 )
@@ -119,6 +119,7 @@ def _date(text: str, format: str) -> datetime | None:
 
 @lru_cache(maxsize=1 << 14)
 def _named_day(text: str) -> date:
+    text = re.sub(r"^[a-z]+-\d\d$", r"1-\g<0>", text)  # a spreadsheet's month: Mar-24
     return parser.parse(text, default=datetime(2000, 1, 1)).date()
 
 

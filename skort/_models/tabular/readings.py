@@ -224,9 +224,8 @@ def _are_values(
         width, *other_widths = set(map(len, texts))
         is_padded = any(text[0] == "0" and len(text) > 1 for text in texts)
         # Without a word or a placeholder among them, they were kept as text on purpose.
-        is_meant = not other_widths and len(texts) + (None in column.texts) == len(
-            column.texts
-        )
+        n_given = sum(isinstance(x, str) for x in column.texts)
+        is_meant = not other_widths and n_given == len(texts) and not others
         if is_padded or (
             is_meant and width >= (_POSTCODE_WIDTH if recur else _CODE_WIDTH)
         ):
