@@ -461,8 +461,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         if (is_lost := (spread > 0) & (size > _MAX_SIZE_IN_FLOAT32 * spread)).any():
             raise ValueError(
                 f"float32 is too coarse for this {type(self).__name__}: its outputs "
-                f"are near {size[is_lost][0]:.3g} and vary by {spread[is_lost][0]:.3g}. "
-                "Export it in float64, or centre X and y."
+                f"are near {size[is_lost][0]:.3g} and vary by "
+                f"{spread[is_lost][0]:.3g}. Export it in float64, or centre X and y."
             )
 
     def to_onnx(self, dtype: DTypeLike | None = None) -> onnx.ModelProto:

@@ -103,7 +103,8 @@ def _fail_at_first(guards: Sequence[Guard], matrices: Sequence[Tensor]) -> Tenso
     # If no column has a bad entry, the last flag wins, which belongs to no node.
     first = op("ArgMax", op("Concat", *flags, np.ones(1, np.float32), axis=0))
     is_chosen = op("Gather", [*owners, -1], first) == np.arange(len(nodes))
-    indices, zero, zeros = is_chosen.astype(np.int64), constant([0]), []
+    indices, zero = is_chosen.astype(np.int64), constant([0])
+    zeros: list[Tensor] = []
     for name, k in nodes.items():
         index = apply("Gather", [indices, [k]], {}, types=[_INDEX])
         zeros += apply("Gather", [zero, *index], {}, types=[_INDEX], name=name)

@@ -98,7 +98,7 @@ def power_transformer(step: Step, model: Any, table: Table) -> Sequence[Column]:
     if model.standardize:
         # The scaler refuses an overflow, which may come before the division.
         factor = ops.where(x < 0, *(abs(p).clip(1) for p in (2 - power, power)))
-        is_too_large = abs(y * factor) > float(np.finfo(given.dtype).max)
+        is_too_large = abs(y * factor) > float(np.finfo(given.dtype.name).max)
         step.refuse(FINITE_NUMBERS, table.columns, is_too_large)
         return standard_scaler(step, model._scaler, result)
     return result.columns
