@@ -1,7 +1,6 @@
 """Builds the operator library with the package. setup.cfg has all the rest."""
 
 import os
-import platform
 import sys
 from pathlib import Path
 
@@ -28,9 +27,7 @@ class PlatformWheel(bdist_wheel):
     """The library uses nothing of Python's, so one wheel serves all its versions."""
 
     def get_tag(self) -> tuple[str, str, str]:
-        system = super().get_tag()[2]
-        # A Python for both kinds of Mac gets a library for the one that it runs on.
-        return "py3", "none", system.replace("universal2", platform.machine())
+        return "py3", "none", native.wheel_platform(super().get_tag()[2])
 
 
 if os.environ.get("SKORT_BUILD_KERNELS") == "0":

@@ -39,7 +39,7 @@ def _main() -> None:
         times.append(later)
     print(f"\nskort trained on the {model.engine_} engine ({instruction_set()}).")
     print(f"Its speed-up: {times[0] / times[1]:.1f} times.")
-    print("Its first fit in a process also imports skl2onnx and plans the step.")
+    print("Its first fit in a process also plans the step, and compiles it once.")
 
 
 if __name__ == "__main__":

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from skort._runtime.session import release_pools
 
 
-def total_memory() -> float:
+def total_memory() -> int:
     """Return the machine's bytes, or its container's if they are fewer."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(
+            64
+        )  # a MEMORYSTATUSEX, which starts with its size
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(ValueError, OSError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))

@@ -16,8 +16,8 @@ class Profile:
     def __init__(self, folder: str) -> None:
         #: onnxruntime's events, once the profile has ended.
         self.events: list[dict[str, Any]] = []
-        #: The name, seconds and runs of the fused engine's instructions.
-        self.instructions: list[tuple[str, float, int]] = []
+        #: The name, seconds and runs of the fused engine's kernels.
+        self.kernels: list[tuple[str, float, int]] = []
         self._folder = folder
         self._sessions: dict[Hashable, Any] = {}
 
@@ -31,7 +31,7 @@ class Profile:
     def end(self) -> None:
         for session in self._sessions.values():
             try:
-                self.events += json.loads(Path(session.end_profiling()).read_text())
+                self.events += json.loads(Path(session.end_profiling()).read_bytes())
             except json.JSONDecodeError:  # onnxruntime ignores a failed write
                 raise OSError(
                     f"The profile could not be written to {self._folder}. Is the disk "

@@ -35,7 +35,7 @@ def profile(
     max_iter: int = 1,
     **fit_params: Any,
 ) -> list[OperatorTime]:
-    """Fit a clone under a profiler, and return the time by instruction or operator.
+    """Fit a clone under a profiler, and return the time by kernel or operator.
 
     Parameters
     ----------
@@ -61,11 +61,11 @@ def profile(
         One for each operator, the slowest first, with the fields:
 
         operator : str
-            On the fused engine, the part of the step and the instruction, such as
+            On the fused engine, the part of the step and the kernel, such as
             'forward: product'. On the standard one, the operator's name after
             onnxruntime's optimisations, such as 'FusedGemm'.
         seconds : float
-            Its total time; for an instruction, on one thread. That of 'Loop' leaves out
+            Its total time; for a kernel, on one thread. That of 'Loop' leaves out
             the nodes of its body, and includes most of the profiler's own overhead.
         calls : int
             How often it ran.
@@ -106,7 +106,7 @@ def profile(
     times = [(name, us / 1e6, 1) for name, us in nodes if name != kernels.OPERATOR]
     seconds: dict[str, float] = defaultdict(float)
     calls: Counter[str] = Counter()
-    for name, duration, runs in times + recorded.instructions:
+    for name, duration, runs in times + recorded.kernels:
         seconds[name] += duration
         calls[name] += runs
     rows = (OperatorTime(name, seconds[name], calls[name]) for name in seconds)

@@ -56,7 +56,7 @@ def save_graphs(
             A loop over batches, with the update rule. With ``solver='lbfgs'`` there is
             none, as scipy makes the updates.
 
-        If the fused engine can run the last of these, its instruction list is written
+        If the fused engine can run the last of these, its list of kernels is written
         beside them as `plan.txt`.
 
     Raises

@@ -12,7 +12,16 @@ from skort._runtime.library import installed_builds, ort
 from skort._runtime.threads import allowed_threads
 from skort._version import __version__
 
-_PACKAGES = ("scikit-learn", "numpy", "scipy", "onnx", "skl2onnx", "protobuf", "pandas")
+_PACKAGES = (
+    "scikit-learn",
+    "numpy",
+    "scipy",
+    "onnx",
+    "skl2onnx",
+    "llvmlite",
+    "protobuf",
+    "pandas",
+)
 
 
 def show_versions() -> None:

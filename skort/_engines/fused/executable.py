@@ -101,5 +101,5 @@ class FusedExecutable:
             return node.session.run(feeds, node.results)
         times, *results = node.session.run(feeds)
         for name, (seconds, runs) in zip(node.names, times.tolist()):
-            profile.instructions.append((name, seconds, int(runs)))
+            profile.kernels.append((name, seconds, int(runs)))
         return results

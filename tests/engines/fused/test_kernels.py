@@ -82,6 +82,8 @@ def test_large_products(dtype, shape, target):
 @DTYPES
 @pytest.mark.parametrize("name", ["exp", "log", "tanh"])
 def test_elementary_functions_are_within_three_ulp(name, dtype, target):
+    if np.finfo(np.longdouble).eps == np.finfo(dtype).eps:
+        pytest.skip("numpy has no wider type to compare with here")
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     largest, smallest = np.log(limits.max), np.log(limits.tiny)
     magnitudes = np.exp(rng.uniform(smallest, largest, 20_000))
