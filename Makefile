@@ -111,6 +111,8 @@ notebooks: .venv/extra-docs $(LIBRARY)
 bench: .venv/extra-bench $(LIBRARY)
 	.venv/bin/python -m benchmarks
 	.venv/bin/python -m benchmarks.recipe
+	.venv/bin/python -m benchmarks.release
+	.venv/bin/python -m benchmarks.serving
 	.venv/bin/python -m benchmarks.tabular
 
 bench-peers: .venv-peers/ready .venv-published/ready $(LIBRARY)
