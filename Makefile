@@ -110,7 +110,6 @@ notebooks: .venv/extra-docs $(LIBRARY)
 
 bench: .venv/extra-bench $(LIBRARY)
 	.venv/bin/python -m benchmarks
-	.venv/bin/python -m benchmarks.recipe
 	.venv/bin/python -m benchmarks.release
 	.venv/bin/python -m benchmarks.serving
 	.venv/bin/python -m benchmarks.tabular

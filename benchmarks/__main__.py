@@ -7,15 +7,27 @@ import os
 import warnings
 
 import skort
-from benchmarks import calls, features, fit, scale
+from benchmarks import calls, features, fit, scale, small_fits
 from benchmarks.measure import print_table
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(fit.networks, fit.shapes, fit.linear),
-        *(calls.search, calls.calls, calls.other_calls, calls.startup),
-        *(features.options, features.threads, scale.memory),
+        fit.networks,
+        fit.shapes,
+        fit.linear,
+        small_fits.small_fits,
+        small_fits.long_linear_fits,
+        small_fits.sparse_fits,
+        small_fits.streams,
+        small_fits.deep_networks,
+        calls.search,
+        calls.calls,
+        calls.other_calls,
+        calls.startup,
+        features.options,
+        features.threads,
+        scale.memory,
     )
 }
 

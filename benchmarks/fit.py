@@ -88,7 +88,7 @@ def linear() -> Iterator[Figure]:
     """Fitting linear models, for 10 epochs."""
     settings = {"max_iter": 10, "tol": None, "random_state": 0}
     model = SGDRegressor(**settings)
-    for dtype, target in zip(DTYPES, (3, 2)):
+    for dtype, target in zip(DTYPES, (3.5, 2.5)):
         data = workloads.regression(200_000, 50, dtype)
         yield speed_up(f"200,000 x 50, {dtype}", model, data, target)
     frame = data._replace(X=pd.DataFrame(data.X))
@@ -99,7 +99,7 @@ def linear() -> Iterator[Figure]:
             f"200,000 x 50, {n_classes} classes",
             SGDClassifier(**settings),
         )
-        yield speed_up(name, classifier, _labelled(data, n_classes), target, rounds=3)
+        yield speed_up(name, classifier, labelled(data, n_classes), target, rounds=3)
     for n_rows, target in ((2_000, 1.3), (200, 1)):
         data = workloads.regression(n_rows, 50, "float32")
         yield speed_up(f"{n_rows:,} x 50", model, data, target, rounds=11)
@@ -114,10 +114,10 @@ def linear() -> Iterator[Figure]:
             f"sparse 50,000 x 2^20, {n_classes} classes",
             SGDClassifier(**settings),
         )
-        yield speed_up(name, classifier, _labelled(data, n_classes), 1.5, rounds=3)
+        yield speed_up(name, classifier, labelled(data, n_classes), 1.5, rounds=3)
 
 
-def _labelled(data: Data, n_classes: int) -> Data:
+def labelled(data: Data, n_classes: int) -> Data:
     edges = np.quantile(data.y, np.arange(1, n_classes) / n_classes)
     return data._replace(
         y=np.digitize(data.y, edges), y_test=np.digitize(data.y_test, edges)

@@ -23,7 +23,6 @@ from threadpoolctl import threadpool_limits
 import skort
 from benchmarks import rivals, tables
 from benchmarks.measure import Figure, print_table
-from benchmarks.recipe import significant
 from benchmarks.scale import in_new_process, megabytes
 
 #: One split of a small table says little, so it gets several.
@@ -39,6 +38,10 @@ def ours(
 
 
 MODELS = {"skort": ours, "boosting": rivals.boosting, "CatBoost": rivals.cat_boost}
+
+
+def significant(x: float) -> str:
+    return f"{x:.0f}" if x >= 100 else f"{x:#.3g}"
 
 
 def measure(name: str, table: tables.Table, classify: bool) -> np.ndarray:

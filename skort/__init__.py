@@ -14,7 +14,6 @@ from sklearn import neural_network as _neural_network
 from skort import ops
 from skort._estimators import constraints as _constraints
 from skort._estimators import parameter_docs as _docs
-from skort._estimators import recipe as _recipe
 from skort._estimators.classifier import Classifier as _Classifier
 from skort._estimators.graph import BaseGraphEstimator as _BaseGraphEstimator
 from skort._estimators.mlp import BaseMLP as _BaseMLP
@@ -136,37 +135,6 @@ class ORTMLPRegressor(_Regressor, _BaseMLP):
     ) -> None:
         self._store_parameters(locals())
 
-    @classmethod
-    def tabular(cls, **overrides: _t.Any) -> _t.Self:
-        """Return a regressor with settings that work well on tables, untuned.
-
-        It trains in float32 on a standardised target, with a cosine schedule, an L1
-        penalty and weight decay. It keeps the epoch that scores best on a tenth of the
-        rows, so it needs more than ten.
-
-        Parameters
-        ----------
-        **overrides : dict
-            Constructor parameters, which replace the recipe's.
-
-        Returns
-        -------
-        estimator : ORTMLPRegressor
-            Not fitted. Standardise the columns that it is given.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_diabetes
-        >>> from sklearn.pipeline import make_pipeline
-        >>> from sklearn.preprocessing import StandardScaler
-        >>> from skort import ORTMLPRegressor
-        >>> X, y = load_diabetes(return_X_y=True)
-        >>> mlp = ORTMLPRegressor.tabular(random_state=0)
-        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.4
-        True
-        """
-        return cls(**_recipe.REGRESSOR | overrides)
-
 
 @_docs.public_estimator(
     _docs.NETWORK_CLASSIFIER | _docs.PERCEPTRON,
@@ -241,36 +209,6 @@ class ORTMLPClassifier(_Classifier, _BaseMLP):
         engine: str = "auto",
     ) -> None:
         self._store_parameters(locals())
-
-    @classmethod
-    def tabular(cls, **overrides: _t.Any) -> _t.Self:
-        """Return a classifier with settings that work well on tables, untuned.
-
-        It trains one wide layer on all the rows, in float32, with a cosine schedule, an
-        L1 penalty and dropout.
-
-        Parameters
-        ----------
-        **overrides : dict
-            Constructor parameters, which replace the recipe's.
-
-        Returns
-        -------
-        estimator : ORTMLPClassifier
-            Not fitted. Standardise the columns that it is given.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_wine
-        >>> from sklearn.pipeline import make_pipeline
-        >>> from sklearn.preprocessing import StandardScaler
-        >>> from skort import ORTMLPClassifier
-        >>> X, y = load_wine(return_X_y=True)
-        >>> mlp = ORTMLPClassifier.tabular(random_state=0)
-        >>> make_pipeline(StandardScaler(), mlp).fit(X, y).score(X, y) > 0.95
-        True
-        """
-        return cls(**_recipe.CLASSIFIER | overrides)
 
 
 @_docs.public_estimator(_docs.TABULAR_REGRESSOR, _docs.TABULAR_FITTED)

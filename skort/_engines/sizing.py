@@ -6,6 +6,10 @@ make equal calls.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
 from skort._engines.tables import Tables
 from skort._graph.cost import ENTRY_WORK, cost_of
 from skort._graph.network import Network
@@ -39,3 +43,18 @@ def step_work(network: Network, tables: Tables, batch_size: int, engine: str) ->
         updated = 0  # only the weights that the rows meet
     passes = 3 * batch_size * row_work(network, tables)
     return passes + _UPDATE_PASSES * ENTRY_WORK * updated
+
+
+def in_pieces(
+    function: Callable[[slice], Sequence[np.ndarray]], n_rows: int, size: int
+) -> Sequence[np.ndarray]:
+    """Return `function`'s arrays for all the rows, from `size` rows at a time."""
+    first = function(slice(0, size))
+    if n_rows <= size:
+        return first
+    results = [np.empty((n_rows, *x.shape[1:]), x.dtype) for x in first]
+    for start in range(0, n_rows, size):
+        piece = slice(start, start + size)
+        for result, part in zip(results, function(piece) if start else first):
+            result[piece] = part
+    return results

@@ -73,20 +73,23 @@ class Tables:
         rows: np.ndarray | range,
         batch_size: int,
         streams: Sequence[np.ndarray] = (),
+        n_epochs: int = 1,
+        keeps_epochs: bool = False,
     ) -> Batches:
-        n_rows, tables = len(rows), self.tables
-        if isinstance(rows, range):
-            part: Any = slice(rows.start, rows.stop)
-            if self.is_shared and rows.start == 0:
-                return Batches(tables, None, n_rows, batch_size, streams)
-            if self.is_shared and not isinstance(tables[0], np.ndarray):
-                rows = np.arange(rows.start, rows.stop)
-        if isinstance(rows, np.ndarray):
-            part = rows.astype(np.int64, copy=False)
-            if self.is_shared:
-                return Batches(tables, part, n_rows, batch_size, streams)
-        X, *others = (table[part] for table in tables)
-        return Batches([self._converted(X), *others], None, n_rows, batch_size, streams)
+        """`rows` has those of one epoch after the other."""
+        tables, order = self.tables, None
+        if not isinstance(rows, range):
+            order = rows.astype(np.int64, copy=False)
+        elif rows.start and self.is_shared and not isinstance(tables[0], np.ndarray):
+            order = np.arange(rows.start, rows.stop)
+        if not self.is_shared or (order is None and rows[0]):
+            part = slice(rows[0], rows[-1] + 1) if order is None else order
+            X, *others = (table[part] for table in tables)
+            tables, order = [self._converted(X), *others], None
+        n_rows = len(rows) // n_epochs
+        return Batches(
+            tables, order, n_rows, batch_size, streams, n_epochs, keeps_epochs
+        )
 
     def _is_ready(self, X: Any) -> bool:
         if isinstance(X, np.ndarray):

@@ -27,7 +27,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from skort._engines.choice import Compute
 from skort._engines.tables import cast
 from skort._estimators import persistence
-from skort._estimators.callbacks import CallbackSupportMixin
+from skort._estimators.callbacks import CallbackSupportMixin, solve_with_callbacks
 from skort._estimators.inputs import (
     FLOAT32,
     FLOAT64,
@@ -37,9 +37,11 @@ from skort._estimators.inputs import (
     readable,
     refuse_times,
 )
+from skort._estimators.interop import skl2onnx_hooks
+from skort._estimators.limits import is_large
+from skort._estimators.locking import exclusive
 from skort._estimators.overrides import refuse_private_overrides
 from skort._estimators.tasks import Classification, Regression, Task
-from skort._fitting.call import FitCall
 from skort._formulas import links
 from skort._formulas.losses import Loss
 from skort._graph.guards import FINITE_NUMBERS, Guard, guarded
@@ -49,9 +51,12 @@ from skort._graph.tensor import ROWS, Tensor, constant, placeholder
 from skort._inference.predict import predict
 from skort._inference.row_losses import row_losses
 from skort._runtime.devices import CPU, DeviceUnavailableError, parse_device
+from skort._runtime.memory import release_freed_memory
 from skort._runtime.warning import warn
-from skort._training.data import Samples
-from skort._training.trainer import TrainingStep
+from skort._solvers.loop import FitCall, Solver
+from skort._solvers.seeds import seeded
+from skort._steps.data import Samples
+from skort._steps.trainer import TrainingStep
 from skort._version import __version__
 
 #: `X_val`, `y_val` and `sample_weight_val`.
@@ -75,14 +80,6 @@ def is_incremental(estimator: BaseORTEstimator) -> bool:
     return True
 
 
-def extended(curve: list[float], more: Sequence[float], call: FitCall) -> list[float]:
-    """Return a fitted curve with this call's epochs, as the last act of the call."""
-    if call.incremental and len(curve) > _LONG_CURVE and not call.is_watched:
-        curve += more
-        return curve
-    return [*curve, *more]
-
-
 class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     """A family (MLP, SGD, graph) and `Regressor` or `Classifier` complete it."""
 
@@ -97,13 +94,15 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     _checked_params: tuple[Any, ...] | None = None
     #: What is not pickled: a callback may save a model, but not the running fit.
     _transient: tuple[str, ...] = (
-        *("_checked_params", "_callback_fit_ctx", "_skl_callbacks_to_teardown"),
+        "_checked_params",
+        "_callback_fit_ctx",
+        "_skl_callbacks_to_teardown",
     )
 
     device: str
     dtype: DTypeLike | None
     early_stopping: bool
-    engine = "auto"  # also for a subclass whose constructor is older than it
+    engine: str
     gradients: str
     loss: Any
     max_iter: int
@@ -123,16 +122,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     _forward: Callable[..., np.ndarray] = staticmethod(predict)
 
     @abstractmethod
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        validation: Validation = NO_VALIDATION,
-        *,
-        incremental: bool = False,
-        classes: Any = None,
-    ) -> Self: ...
+    def _solver(self, task: Task, call: FitCall) -> Solver:
+        """Have this draft set its first weights, and return what trains them."""
+
+    @abstractmethod
+    def _attributes(self, solver: Any) -> dict[str, Any]:
+        """Return the fitted attributes for what this draft's solver has reached."""
 
     @abstractmethod
     def _check_combinations(self, incremental: bool) -> None:
@@ -182,6 +177,41 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
             if name not in ("self", "__class__"):
                 setattr(self, name, value)
 
+    @exclusive
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Validation = NO_VALIDATION,
+        *,
+        incremental: bool = False,
+        classes: Any = None,
+        **first_weights: Any,
+    ) -> Self:
+        """Do what `fit` and `partial_fit` do, in every estimator."""
+        draft, data = self._draft(incremental), (X, y, sample_weight)
+        with seeded(self.random_state) as generator:
+            task, call = draft._checked_call(
+                data, validation, generator, incremental, classes
+            )
+            solver = draft._solver(task, call, **first_weights)
+
+            def publish() -> None:
+                attributes = draft._attributes(solver)
+                self._publish(draft, attributes | {"engine_": solver.engine})
+
+            try:
+                if hasattr(self, "_skl_callbacks"):
+                    solve_with_callbacks(self, solver, publish, (*data, *validation))
+                else:
+                    solver.solve(None)
+                    publish()
+            finally:
+                if not incremental and is_large(solver.network):  # a stream needs it
+                    release_freed_memory()
+        return self
+
     def _twin(self, attributes: dict[str, Any]) -> Self:
         cls = type(self)
         twin = object.__new__(_unfinalized(cls) if hasattr(cls, "__del__") else cls)
@@ -218,10 +248,17 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         n_outputs = task.count_outputs(samples.y)
         held_out = self._validation_samples(task, n_outputs, *validation)
         dtype = self._training_dtype(X, resume)
-        watched = hasattr(self, "_skl_callbacks")
-        return task, FitCall(
-            samples, held_out, dtype, n_outputs, generator, incremental, resume, watched
-        )
+        how = generator, incremental, resume, self._compute(), self.verbose
+        return task, FitCall(samples, held_out, dtype, n_outputs, *how)
+
+    def _extended_curve(self, more: Sequence[float], call: FitCall) -> list[float]:
+        """Return `loss_curve_` with this call's epochs, as the last act of the call."""
+        curve = getattr(self, "loss_curve_", [])
+        is_last = call.incremental and not hasattr(self, "_skl_callbacks")
+        if is_last and len(curve) > _LONG_CURVE:
+            curve.extend(more)
+            return curve
+        return [*curve, *more]
 
     def _publish(self, draft: Self, fitted: dict[str, Any]) -> None:
         """Become the draft, with these attributes. What was set meanwhile stays."""
@@ -255,16 +292,21 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         self, X: Any, y: Any, sample_weight: Any, reset: bool = False
     ) -> tuple[Any, np.ndarray, np.ndarray | None]:
         X, y = self._checked_X_y(X, y, reset=reset, multi_output=self._multi_output)
+        return X, y, self._checked_weight(sample_weight, X)
+
+    def _checked_weight(
+        self, sample_weight: Any, X: Any, **options: Any
+    ) -> np.ndarray | None:
         if sample_weight is None:
-            return X, y, None
+            return None
         sample_weight = readable(sample_weight, "sample_weight")
         refuse_times(sample_weight, "sample_weight")
-        weight = _check_sample_weight(sample_weight, X)
+        weight = _check_sample_weight(sample_weight, X, **options)
         if not weight.any():  # scikit-learn checks this from 1.9
             raise ValueError(
                 "Sample weights must contain at least one non-zero number."
             )
-        return X, y, weight
+        return weight
 
     def _validation_samples(
         self, task: Task, n_outputs: int, X_val: Any, y_val: Any, sample_weight_val: Any
@@ -514,7 +556,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         parser : callable
             Takes skl2onnx's scope and input variables.
         """
-        return partial(_skl2onnx_hooks().parse, self)
+        return partial(skl2onnx_hooks.parse, self)
 
     def onnx_shape_calculator(self) -> Callable[[Any], None]:
         """Return the function that sets the outputs' types. Called by skl2onnx.
@@ -524,7 +566,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         shape_calculator : callable
             Takes skl2onnx's operator.
         """
-        return partial(_skl2onnx_hooks().set_output_types, self)
+        return partial(skl2onnx_hooks.set_output_types, self)
 
     def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
         """Return the function that writes the nodes. Called by skl2onnx.
@@ -534,7 +576,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         converter : callable
             Takes skl2onnx's scope, operator and container.
         """
-        return partial(_skl2onnx_hooks().convert, self)
+        return partial(skl2onnx_hooks.convert, self)
 
     # Python's and scikit-learn's protocols
 
@@ -568,9 +610,3 @@ def _unfinalized(cls: type) -> Any:
 @cache
 def _parameter_getter(cls: Any) -> Any:
     return operator.attrgetter("__class__", "loss", *cls._get_param_names())
-
-
-def _skl2onnx_hooks() -> Any:
-    from skort._interop import skl2onnx_hooks
-
-    return skl2onnx_hooks

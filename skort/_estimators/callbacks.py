@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
 
-from skort._fitting.call import FitCall, Monitor, State
+from skort._solvers.loop import Solver
 
 if TYPE_CHECKING:
-    from skort._estimators.base import BaseORTEstimator, Validation
+    from skort._estimators.base import BaseORTEstimator
 
 try:
     from sklearn.callback import CallbackSupportMixin
@@ -23,25 +23,19 @@ _HOOKS = "on_fit_task_begin", "on_fit_task_end"
 _METADATA = "sample_weight", "X_val", "y_val", "sample_weight_val"
 
 
-def run_fit(
+def solve_with_callbacks(
     estimator: BaseORTEstimator,
-    draft: BaseORTEstimator,
-    call: FitCall,
-    data: tuple[Any, Any, Any],
-    fit: Callable[[Monitor[State]], State],
-    attributes: Callable[[State], dict[str, Any]],
-    validation: Validation = (None, None, None),
+    solver: Solver,
+    publish: Callable[[], None],
+    data: tuple[Any, ...],
 ) -> None:
-    """Run `fit` and publish its state. With callbacks, do so after every epoch."""
-    if not call.is_watched:
-        return estimator._publish(draft, attributes(fit(Monitor())))
+    """Publish the model after every epoch, and put the old one back on a failure."""
     from sklearn.callback import with_callbacks
 
-    watched_fit = with_callbacks(_watched_fit)
     before = estimator.__dict__
     estimator.__dict__ = before.copy()
     try:
-        watched_fit(estimator, draft, call, (*data, *validation), fit, attributes)
+        with_callbacks(_watched_fit)(estimator, solver, publish, data)
     except BaseException:
         estimator.__dict__ = before
         raise
@@ -49,23 +43,19 @@ def run_fit(
 
 def _watched_fit(
     estimator: BaseORTEstimator,
-    draft: BaseORTEstimator,
-    call: FitCall,
+    solver: Solver,
+    publish: Callable[[], None],
     data: tuple[Any, ...],
-    fit: Callable[[Monitor[State]], State],
-    attributes: Callable[[State], dict[str, Any]],
 ) -> None:
-    def publish(state: State) -> None:
-        estimator._publish(draft, attributes(state))
-
-    method = "partial_fit" if call.incremental else "fit"
+    method = "partial_fit" if solver.call.incremental else "fit"
     begin, end = _hook_arguments(estimator, method, *data)
     context = estimator._init_callback_context(
-        task_name=method, max_subtasks=draft._n_epochs(call)
+        task_name=method, max_subtasks=solver.max_iter
     )
     # There is no fitted model yet.
     context.call_on_fit_task_begin(**begin | {"reconstruction_attributes": None})
-    publish(fit(_CallbackMonitor(context, begin, end, publish)))
+    solver.solve(_CallbackMonitor(context, begin, end, publish))
+    publish()
     context.call_on_fit_task_end(**end)
 
 
@@ -85,23 +75,23 @@ def _hook_arguments(
     return [arguments | {"metadata": metadata[hook]} for hook in _HOOKS]
 
 
-class _CallbackMonitor(Monitor[State]):
+class _CallbackMonitor:
     def __init__(
         self,
         context: Any,
         begin: dict[str, Any],
         end: dict[str, Any],
-        publish: Callable[[State], None],
+        publish: Callable[[], None],
     ) -> None:
         self._fit, self._begin, self._end, self._publish = context, begin, end, publish
         self._epoch: Any = None
 
-    def begin_epoch(self, state: Callable[[], State]) -> None:
+    def begin_epoch(self) -> None:
         if self._epoch is None:
-            self._publish(state())
+            self._publish()
         self._epoch = self._fit.subcontext(task_name="epoch")
         self._epoch.call_on_fit_task_begin(**self._begin)
 
-    def end_epoch(self, state: Callable[[], State]) -> bool:
-        self._publish(state())
+    def end_epoch(self) -> bool:
+        self._publish()
         return self._epoch.call_on_fit_task_end(**self._end)

@@ -173,6 +173,11 @@ class Classifier(ClassifierMixin, _Estimator):
             classes = getattr(self, "classes_", None)
         if incremental and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
+        is_plain = not incremental and y.ndim == 1 and y.dtype.kind in "biuU"
+        if is_plain and 2 * len(labels := np.unique(y)) <= len(y):
+            # They need none of the checks below, which can take as long as a small fit.
+            self._multilabel, self.classes_ = False, np.array(list(labels))
+            return
         kind = type_of_target(y, input_name="y", raise_unknown=True)
         if "multioutput" in kind:
             raise ValueError(

@@ -149,3 +149,10 @@ def for_graph(network: Constraints) -> Constraints:
         "learning_rates": [Mapping, None],
         "warmup_steps": [Interval(Integral, 0, None, closed="left")],
     }
+
+
+def hidden_sizes(sizes: Any, name: str = "hidden_layer_sizes") -> list[int]:
+    sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+        raise ValueError(f"{name} must be > 0, got {sizes}. Use integers.")
+    return [int(size) for size in sizes]

@@ -15,15 +15,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from skort._engines.choice import Compute
+from skort._estimators.constraints import hidden_sizes
 from skort._estimators.graph_inputs import check_arrays, is_table, refuse_texts
-from skort._estimators.graph_parameters import hidden_sizes, rate_groups
+from skort._estimators.graph_parameters import rate_groups
 from skort._estimators.inputs import check_X, check_X_y
 from skort._estimators.limits import check_model_size
 from skort._estimators.neural import BaseNeuralEstimator
 from skort._estimators.tasks import Classification, Regression, Task
-from skort._fitting.call import FitCall
-from skort._fitting.frozen_part import skip_frozen_part
-from skort._fitting.network_state import NetworkSettings
 from skort._formulas import links
 from skort._formulas.losses import LOG_LINKED
 from skort._graph.network import Network
@@ -39,7 +37,10 @@ from skort._models.imported.linking import append_link
 from skort._models.imported.reading import ModelSource
 from skort._models.imported.sizing import predict_at_any_size, resized
 from skort._models.imported.trials import gives_probabilities
-from skort._training.network_step import NetworkStep
+from skort._solvers.frozen_part import skip_frozen_part
+from skort._solvers.loop import FitCall
+from skort._solvers.network_state import NetworkSettings
+from skort._steps.network_step import NetworkStep
 
 #: With more weights than this, a penalty of zero is worth a step of its own.
 _MANY_WEIGHTS = 1 << 18
@@ -63,12 +64,11 @@ class BaseGraphEstimator(BaseNeuralEstimator):
     model: ModelSource
     trainable: Any
     weights_: dict[str, np.ndarray]
-    # The values are for pickles and subclasses that are older than the parameters.
-    head: Any = None
-    learning_rates: Mapping[str, float] | None = None
-    output: str | None = None
-    pooling: str | None = None
-    warmup_steps = 0
+    head: Any
+    learning_rates: Mapping[str, float] | None
+    output: str | None
+    pooling: str | None
+    warmup_steps: int
 
     @cached_property
     def _fitted_network(self) -> GraphNetwork:
@@ -162,7 +162,10 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         self._adopt(self.model, call, Changes(output, pooling, head))
 
     def _asked_changes(self) -> tuple[Any, ...]:
-        return self.output, self.pooling, hidden_sizes(self.head)
+        hidden = () if isinstance(self.head, str) else self.head
+        if hidden is not None:
+            hidden = tuple(hidden_sizes(hidden, "The layer sizes in head"))
+        return self.output, self.pooling, hidden
 
     def _adopt(
         self, model: ModelSource, call: FitCall, changes: Changes | None = None
@@ -247,7 +250,7 @@ class BaseGraphEstimator(BaseNeuralEstimator):
             fitted.check_rows(X)
             parts.append((resized(fitted, X), samples._replace(X=X)))
         budget = get_config()["working_memory"] * 2**20
-        (network, data), *held_out = skip_frozen_part(parts, budget, self._compute())
+        (network, data), *held_out = skip_frozen_part(parts, budget, call.compute)
 
         settings = self._settings(network, task, call)
         groups, rates = rate_groups(

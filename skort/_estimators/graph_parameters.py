@@ -1,23 +1,14 @@
-"""Reading the graph estimators' `head` and `learning_rates`."""
+"""Reading the graph estimators' `learning_rates`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
 
 import numpy as np
 
 from skort._models.imported.graph_network import GraphNetwork
 from skort._models.imported.names import matching, suggestion
-
-
-def hidden_sizes(head: Any) -> tuple[int, ...] | None:
-    if head is None or isinstance(head, str):
-        return None if head is None else ()
-    if not all(isinstance(size, Integral) and int(size) > 0 for size in head):
-        raise ValueError(f"head must hold layer sizes of 1 or more. Got {head!r}.")
-    return tuple(map(int, head))
 
 
 def rate_groups(

@@ -22,7 +22,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import _get_feature_names, validate_data
 
-from skort._fitting.call import is_finite
+from skort._solvers.finite import is_finite
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN_TYPES = np.ndarray, sp.csr_array, sp.csr_matrix

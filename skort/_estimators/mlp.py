@@ -8,14 +8,15 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from skort._estimators.constraints import hidden_sizes
 from skort._estimators.init_model import checked_init, require_equal
+from skort._estimators.interop.sklearn_mlp import layers_in_target_units, mlp_to_sklearn
 from skort._estimators.limits import check_model_size
 from skort._estimators.neural import BaseNeuralEstimator
-from skort._fitting.call import FitCall
 from skort._models.dense import Perceptron
 from skort._runtime.warning import warn
+from skort._solvers.loop import FitCall
 
 
 class BaseMLP(BaseNeuralEstimator):
@@ -39,8 +40,6 @@ class BaseMLP(BaseNeuralEstimator):
         estimator : MLPRegressor or MLPClassifier
             It shares no array with this one.
         """
-        from skort._interop.sklearn_mlp import mlp_to_sklearn
-
         return mlp_to_sklearn(self._snapshot())
 
     def _weights(self) -> Sequence[Any]:
@@ -104,27 +103,6 @@ class BaseMLP(BaseNeuralEstimator):
             coefs[-1] = coefs[-1] / self.target_scale_
             intercepts[-1] = (intercepts[-1] - self.target_mean_) / self.target_scale_
         return [*coefs, *intercepts]
-
-
-def hidden_sizes(sizes: Any) -> list[int]:
-    sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
-    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-        raise ValueError(f"hidden_layer_sizes must be > 0, got {sizes}. Use integers.")
-    return [int(size) for size in sizes]
-
-
-def layers_in_target_units(
-    model: Any, dtype: DTypeLike = np.float64
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Return copies of the layers, with any scaling of targets folded into the last."""
-    coefs, intercepts = (
-        [np.array(x, dtype) for x in xs] for xs in (model.coefs_, model.intercepts_)
-    )
-    if hasattr(model, "target_scale_"):
-        coefs[-1] *= model.target_scale_
-        intercepts[-1] *= model.target_scale_
-        intercepts[-1] += model.target_mean_
-    return coefs, intercepts
 
 
 @lru_cache(maxsize=256)

@@ -4,33 +4,27 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
-from skort._estimators.callbacks import run_fit
-from skort._estimators.guards import guarded
-from skort._estimators.limits import is_large
+from skort._estimators.base import BaseORTEstimator
 from skort._estimators.tasks import Regression, Task
-from skort._fitting.call import FitCall
-from skort._fitting.epochs import fit_epochs
-from skort._fitting.lbfgs import fit_lbfgs
-from skort._fitting.network_state import (
+from skort._formulas.custom_rule import TracedRule, trace_rule
+from skort._formulas.losses import Loss, trace_loss
+from skort._graph.network import Network
+from skort._solvers.lbfgs import LbfgsSolver
+from skort._solvers.loop import FitCall, Solver
+from skort._solvers.network import NetworkSolver
+from skort._solvers.network_state import (
     History,
     NetworkSettings,
     NetworkState,
     Optimizer,
 )
-from skort._fitting.seeds import seeded
-from skort._formulas.custom_rule import TracedRule, trace_rule
-from skort._formulas.losses import Loss, trace_loss
-from skort._graph.network import Network
-from skort._runtime.memory import release_freed_memory
-from skort._training.dropout import threshold_of
-from skort._training.network_step import NetworkHyperparameters, NetworkStep
+from skort._steps.dropout import threshold_of
+from skort._steps.network_step import NetworkHyperparameters, NetworkStep
 
 _VALIDATION = "validation_scores_", "validation_loss_curve_", "best_validation_score_"
 
@@ -38,9 +32,16 @@ _VALIDATION = "validation_scores_", "validation_loss_curve_", "best_validation_s
 class BaseNeuralEstimator(BaseORTEstimator):
     _multi_output = True
     _fitted_state: tuple[str, ...] = (
-        *("loss_", "loss_curve_", "best_loss_", "target_mean_", "target_scale_"),
+        "loss_",
+        "loss_curve_",
+        "best_loss_",
+        "target_mean_",
+        "target_scale_",
         *_VALIDATION,
-        *("_optimizer", "_no_improvement_count", "_n_steps", "_dropout_seed"),
+        "_optimizer",
+        "_no_improvement_count",
+        "_n_steps",
+        "_dropout_seed",
     )
     _optimizer: Optimizer | None = None
     _no_improvement_count = 0
@@ -118,33 +119,11 @@ class BaseNeuralEstimator(BaseORTEstimator):
         """
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
-    @guarded
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        validation: Validation = NO_VALIDATION,
-        *,
-        incremental: bool = False,
-        classes: Any = None,
-    ) -> Self:
-        draft, data = self._draft(incremental), (X, y, sample_weight)
-        with seeded(self.random_state) as generator:
-            task, call = draft._checked_call(
-                data, validation, generator, incremental, classes
-            )
-            network, state = draft._first_state(task, call)
-            settings, rows = draft._problem(network, task, call)
-            solve = fit_lbfgs if settings.solver == "lbfgs" else fit_epochs
-            fit = partial(solve, settings, state, rows)
-            attributes = partial(draft._attributes, call)
-            try:
-                run_fit(self, draft, call, data, fit, attributes, validation)
-            finally:
-                if not incremental and is_large(network):  # a stream needs it again
-                    release_freed_memory()
-        return self
+    def _solver(self, task: Task, call: FitCall) -> Solver:
+        network, start = self._first_state(task, call)
+        settings, call = self._problem(network, task, call)
+        solver = LbfgsSolver if self.solver == "lbfgs" else NetworkSolver
+        return solver(settings, start, call)
 
     def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:
         self.out_activation_ = task.out_activation
@@ -166,17 +145,16 @@ class BaseNeuralEstimator(BaseORTEstimator):
             weights, self._optimizer, history, t, self._n_steps, self._dropout_seed
         )
 
-    def _attributes(self, call: FitCall, state: NetworkState) -> dict[str, Any]:
-        """Return the fitted attributes of a state that this draft has reached."""
+    def _attributes(self, solver: Solver) -> dict[str, Any]:
+        state: NetworkState = solver.state()
         fitted = self._weight_attributes(state.weights)
-        fitted.update(n_iter_=state.n_iter, t_=state.t, engine_=state.engine)
+        fitted.update(n_iter_=state.n_iter, t_=state.t)
         fitted.update(_optimizer=state.optimizer, _n_steps=state.n_steps)
         if state.loss is not None:
             fitted["loss_"] = state.loss
         if (history := state.history) is None:
             return fitted
-        curve = getattr(self, "loss_curve_", [])
-        fitted["loss_curve_"] = extended(curve, history.loss_curve, call)
+        fitted["loss_curve_"] = self._extended_curve(history.loss_curve, solver.call)
         fitted["_no_improvement_count"] = history.no_improvement_count
         fitted["_dropout_seed"] = state.dropout_seed
         earlier = {name: getattr(self, name, None) for name in _VALIDATION}
@@ -216,7 +194,6 @@ class BaseNeuralEstimator(BaseORTEstimator):
         return NetworkSettings(
             step,
             hyperparameters,
-            self._compute(),
             task,
             solver=f"custom:{type(self.solver).__name__}" if is_custom else self.solver,
             learning_rate=self.learning_rate,
@@ -229,7 +206,6 @@ class BaseNeuralEstimator(BaseORTEstimator):
             n_iter_no_change=self.n_iter_no_change,
             early_stopping=bool(self.early_stopping),
             validation_fraction=self.validation_fraction,
-            verbose=self.verbose,
         )
 
     def _step(self, network: Network) -> NetworkStep:

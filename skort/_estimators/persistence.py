@@ -42,6 +42,8 @@ def loaded(state: dict[str, Any], class_name: str) -> dict[str, Any]:
             f"{__version__} reads formats up to {FORMAT}. Upgrade skort to load it."
         )
     state = _from_format_1(state) if found == 1 else state
+    if found <= 2:  # which may hold a model that was loaded from format 1
+        state = _parameters_since_format_1(state) | state
     return _from_format_2(state) if found == 2 and "_encoding" in state else state
 
 
@@ -50,7 +52,17 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     trained: dict[str, Any] = {"engine_": "standard"} if "n_iter_" in state else {}
     if "best_loss_" in state:
         trained["validation_loss_curve_"] = None
-    return {"engine": "auto", **trained, **state}
+    return trained | state
+
+
+def _parameters_since_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    added: dict[str, Any] = {"engine": "auto"}
+    if "scale_target" in state:
+        added["tweedie_power"] = 1.5
+    if "trainable" in state:
+        added |= dict.fromkeys(["output", "pooling", "head", "learning_rates"])
+        added["warmup_steps"] = 0
+    return added
 
 
 def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,6 @@ _FAR, _FEW_OUTLIERS = 1000, 5
 
 
 class Regressor(RegressorMixin, _Estimator):
-    tweedie_power = 1.5  # for a pickle or a subclass that is older than it
     _quantiles: tuple[float, ...] = ()
 
     def predict(self, X: ArrayLike) -> np.ndarray:

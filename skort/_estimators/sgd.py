@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,25 +11,28 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 
 from skort._engines.tables import cast
-from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation, extended
-from skort._estimators.callbacks import run_fit
+from skort._estimators.base import BaseORTEstimator
 from skort._estimators.classifier import Classifier
-from skort._estimators.guards import guarded
 from skort._estimators.init_model import checked_init
 from skort._estimators.inputs import check_X, has_plain_form
+from skort._estimators.interop.sklearn_sgd import (
+    dense_coef,
+    latest_iterate,
+    sgd_to_sklearn,
+)
 from skort._estimators.limits import check_model_size
 from skort._estimators.tasks import Classification, Task
-from skort._fitting.call import FitCall, check_validation_weight, is_finite
-from skort._fitting.linear import fit_linear
-from skort._fitting.linear_problem import LinearSettings, LinearState, Weights
-from skort._fitting.seeds import seeded
 from skort._formulas import links, losses
 from skort._graph.network import Network
-from skort._models.dense import Linear
+from skort._models.dense import Linear, linear_network
 from skort._runtime.warning import warn
-from skort._training.linear_step import LinearHyperparameters, LinearStep
+from skort._solvers.finite import is_finite
+from skort._solvers.linear import LinearSolver
+from skort._solvers.linear_run import LinearSettings, LinearState, Weights
+from skort._solvers.loop import FitCall
+from skort._solvers.split import check_validation_weight
+from skort._steps.linear_step import LinearHyperparameters, LinearStep
 
-_linear = lru_cache(maxsize=256)(Linear)
 _PROBABILITY_LINKS = {
     "log_loss": links.one_vs_rest_logistic,
     "modified_huber": links.one_vs_rest_modified_huber,
@@ -113,31 +115,15 @@ class BaseSGD(BaseORTEstimator):
             check_validation_weight(np.asarray(sample_weight))
         validation = X_val, y_val, sample_weight_val
         return self._fit(
-            X, y, sample_weight, validation, given=(coef_init, intercept_init)
+            X, y, sample_weight, validation, coef=coef_init, intercept=intercept_init
         )
 
-    @guarded
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        validation: Validation = NO_VALIDATION,
-        *,
-        incremental: bool = False,
-        classes: Any = None,
-        given: tuple[Any, Any] = (None, None),
-    ) -> Self:
-        draft, data = self._draft(incremental), (X, y, sample_weight)
-        with seeded(self.random_state) as generator:
-            task, call = draft._checked_call(
-                data, validation, generator, incremental, classes
-            )
-            network, state = draft._first_state(call, *given)
-            fit = partial(fit_linear, draft._settings(network, task, call), state, call)
-            attributes = partial(draft._attributes, call)
-            run_fit(self, draft, call, data, fit, attributes, validation)
-        return self
+    def _solver(
+        self, task: Task, call: FitCall, coef: Any = None, intercept: Any = None
+    ) -> LinearSolver:
+        is_zero = not call.resume and self.init is None and coef is None
+        network, start = self._first_state(call, coef, intercept)
+        return LinearSolver(self._settings(network, task, call), start, call, is_zero)
 
     def _first_state(
         self, call: FitCall, coef: Any, intercept: Any
@@ -172,8 +158,8 @@ class BaseSGD(BaseORTEstimator):
             latest = Weights(np.atleast_2d(iterate["coef"]), iterate["intercept"])
         return network, LinearState(weights, latest, getattr(self, "t_", 1.0))
 
-    def _attributes(self, call: FitCall, state: LinearState) -> dict[str, Any]:
-        """Return the fitted attributes of a state that this draft has reached."""
+    def _attributes(self, solver: LinearSolver) -> dict[str, Any]:
+        state = solver.state()
         coef, intercept = self._public_coef(state.weights.coef), state.weights.intercept
         averaging = None
         if self.average:
@@ -192,9 +178,8 @@ class BaseSGD(BaseORTEstimator):
             "_averaging": averaging,
             "t_": state.t,
             "n_iter_": len(state.loss_curve),
-            "engine_": state.engine,
             "validation_scores_": scores,
-            "loss_curve_": extended(self.loss_curve_, state.loss_curve, call),
+            "loss_curve_": self._extended_curve(state.loss_curve, solver.call),
         }
 
     def _settings(self, network: Network, task: Task, call: FitCall) -> LinearSettings:
@@ -223,9 +208,8 @@ class BaseSGD(BaseORTEstimator):
         return LinearSettings(
             step,
             hyperparameters,
-            self._compute(),
             isinstance(task, Classification),
-            task.linear_score,
+            task.linear_scores,
             class_weights,
             batch_size=batch_size,
             max_iter=self._n_epochs(call),
@@ -235,13 +219,12 @@ class BaseSGD(BaseORTEstimator):
             early_stopping=self.early_stopping,
             validation_fraction=self.validation_fraction,
             random_state=self.random_state,
-            verbose=self.verbose,
         )
 
     def _step(self, network: Network) -> LinearStep:
         """Return the step of one class, unless a custom loss ties them together."""
         if network.n_outputs > 1 and self._loss(network).separable:
-            network = _linear((network.n_features, 1), network.dtype)
+            network = linear_network((network.n_features, 1), network.dtype)
         return LinearStep(
             network,
             self._loss(network),
@@ -291,8 +274,6 @@ class BaseSGD(BaseORTEstimator):
         estimator : SGDRegressor or SGDClassifier
             It shares no array with this one.
         """
-        from skort._interop.sklearn_sgd import sgd_to_sklearn
-
         return sgd_to_sklearn(self._snapshot())
 
     def _predict_rows(
@@ -322,7 +303,7 @@ class BaseSGD(BaseORTEstimator):
                 f"coef_ and intercept_ do not form a model: their shapes are "
                 f"{np.shape(self.coef_)} and {intercept.shape}."
             )
-        return _linear(coef.shape, dtype)
+        return linear_network(coef.shape, dtype)
 
     def _loss(self, network: Network) -> losses.Loss:
         if isinstance(self.loss, str):
@@ -425,24 +406,6 @@ class BaseSGDClassifier(Classifier, BaseSGD):
 
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(matrix)
-
-
-def dense_coef(model: Any) -> np.ndarray:
-    coef = model.coef_
-    return coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
-
-
-def latest_iterate(
-    averaging: dict[str, np.ndarray] | None, coef: np.ndarray, intercept: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Return where training goes on: behind the mean, unless that was edited."""
-    mean = {"coef": coef, "intercept": intercept}
-    if averaging is not None and all(
-        np.array_equal(averaging[f"average_{name}"].ravel(), value.ravel())
-        for name, value in mean.items()
-    ):
-        return averaging
-    return mean
 
 
 def _given_weights(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:

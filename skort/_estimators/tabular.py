@@ -14,14 +14,14 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_sample_weight, _check_y
+from sklearn.utils.validation import _check_y
 
 from skort import ops
+from skort._engines.sizing import in_pieces
 from skort._engines.tables import CHUNK_BYTES
-from skort._estimators.base import NO_VALIDATION, BaseORTEstimator, Validation
-from skort._estimators.callbacks import run_fit
+from skort._estimators.base import BaseORTEstimator
 from skort._estimators.categorical import declared_categories
-from skort._estimators.guards import guarded
+from skort._estimators.constraints import hidden_sizes
 from skort._estimators.inputs import (
     FLOAT32,
     FLOAT64,
@@ -30,18 +30,7 @@ from skort._estimators.inputs import (
     validate_table,
 )
 from skort._estimators.limits import check_model_size
-from skort._estimators.mlp import hidden_sizes
 from skort._estimators.tasks import Regression, Task
-from skort._fitting.call import FitCall
-from skort._fitting.ensemble import (
-    EnsembleFit,
-    EnsembleSettings,
-    Members,
-    MemberState,
-    curves,
-)
-from skort._fitting.offsets import mean_offset, quantile_offset
-from skort._fitting.seeds import seeded
 from skort._formulas import links
 from skort._formulas.losses import LOG_LINKED, Loss, trace_loss
 from skort._graph import guards
@@ -65,8 +54,11 @@ from skort._models.tabular.inputs import (
 )
 from skort._models.tabular.networks import Ensemble, Member
 from skort._models.tabular.readings import check_thousands, learn_reading
-from skort._training.data import Samples
-from skort._training.member_step import MemberStep
+from skort._solvers.ensemble import EnsembleSettings, EnsembleSolver
+from skort._solvers.loop import FitCall
+from skort._solvers.offsets import mean_offset, quantile_offset
+from skort._steps.data import Samples
+from skort._steps.member_step import MemberStep
 
 #: Beyond this many rows, the epochs fall and Huber's delta grows as their square root.
 _FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
@@ -145,30 +137,11 @@ class BaseTabular(BaseORTEstimator):
         """
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
-    @guarded
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        validation: Validation = NO_VALIDATION,
-        *,
-        incremental: bool = False,
-        classes: Any = None,
-    ) -> Self:
-        draft, data = self._draft(incremental), (X, y, sample_weight)
-        with seeded(self.random_state) as generator:
-            task, call = draft._checked_call(
-                data, validation, generator, incremental, classes
-            )
-            encoder, call = draft._learn_encoding(task, call)
-            settings = draft._settings(encoder, call)
-            members = draft._first_members(settings.step, task, call)
-            ensemble = EnsembleFit(settings, call)
-            fit = partial(ensemble.run, members)
-            attributes = partial(draft._attributes, ensemble, settings.step, call.data)
-            run_fit(self, draft, call, data, fit, attributes, validation)
-        return self
+    def _solver(self, task: Task, call: FitCall) -> EnsembleSolver:
+        encoder, call = self._learn_encoding(task, call)
+        settings = self._settings(encoder, call)
+        members = self._first_members(settings.step, task, call)
+        return EnsembleSolver(settings, members, call)
 
     def _check_combinations(self, incremental: bool) -> None:
         hidden_sizes(self.hidden_layer_sizes)
@@ -200,20 +173,13 @@ class BaseTabular(BaseORTEstimator):
         if y.ndim == 2 and y.shape[1] == 1:
             y = column_or_1d(y, warn=True)
         check_consistent_length(range(table.shape[0]), y)
-        if sample_weight is None:
-            return table, y, None
-        sample_weight = readable(sample_weight, "sample_weight")
-        refuse_times(sample_weight, "sample_weight")
         options = {"dtype": np.float64, "ensure_non_negative": True}
-        weight = _check_sample_weight(sample_weight, y, **options)
-        if not weight.any():
-            raise ValueError("The sample weights are all zero, so no row counts.")
-        return table, y, weight
+        return table, y, self._checked_weight(sample_weight, y, **options)
 
     def _learn_encoding(self, task: Task, call: FitCall) -> tuple[Encoder, FitCall]:
         """Return the encoder of the training rows, and the call as it takes them."""
         targets, call = call.data.y, task.for_network(call)
-        data, kept = _weighty(call.data)
+        data, kept = _without_zero_weights(call.data)
         if isinstance(task, Regression):
             targets = targets if kept is None else targets[kept]
             self._target_range = list(_ends(targets))
@@ -238,7 +204,7 @@ class BaseTabular(BaseORTEstimator):
         self._encoding = for_new_rows(encoder.encoding)
         self._encoder = Encoder(self._encoding)
         if (given := call.validation) is not None:
-            given, _ = _weighty(given)
+            given, _ = _without_zero_weights(given)
             try:
                 given = given._replace(X=encoder.rows_of(given.X))
             except ValueError as error:
@@ -267,12 +233,12 @@ class BaseTabular(BaseORTEstimator):
             _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
             self._loss_parameter(step.loss),
             self._n_epochs(call),
-            self._compute(),
             self.n_jobs,
-            self.verbose,
         )
 
-    def _first_members(self, step: MemberStep, task: Task, call: FitCall) -> Members:
+    def _first_members(
+        self, step: MemberStep, task: Task, call: FitCall
+    ) -> list[tuple[list[np.ndarray], int]]:
         self.out_activation_, self.n_outputs_ = task.out_activation, call.n_outputs
         self._raw_range = _raw_range(task, call)
         self._clips_members = (
@@ -280,25 +246,18 @@ class BaseTabular(BaseORTEstimator):
         )
         intercept, member = _intercept(task, call.data, call.n_outputs), step.network
         assert isinstance(member, Member)
-        members: list[MemberState] = []
         seeds = call.random_state.randint(2**31 - 1, size=self.n_estimators)
-        for number, seed in enumerate(seeds.tolist()):
-            weights = member.draw(seed, intercept)
-            members.append(MemberState(number, seed, step.start(weights), weights))
-        return members
+        return [(member.draw(seed, intercept), seed) for seed in seeds.tolist()]
 
-    def _attributes(
-        self, ensemble: EnsembleFit, step: MemberStep, data: Samples, members: Members
-    ) -> dict[str, Any]:
-        names = [weight.name for weight in step.network.weights]
-        losses, validation_losses = curves(members)
+    def _attributes(self, solver: EnsembleSolver) -> dict[str, Any]:
+        state, data = solver.state(), solver.call.data
+        names = [weight.name for weight in solver.network.weights]
         fitted = {
-            "weights_": [dict(zip(names, member.best)) for member in members],
+            "weights_": [dict(zip(names, weights)) for weights in state.weights],
             "_raw_offset": np.zeros(self.n_outputs_),
-            "loss_curve_": losses,
-            "validation_loss_curve_": validation_losses,
-            "n_iter_": len(losses),
-            "engine_": members[0].engine,
+            "loss_curve_": state.losses,
+            "validation_loss_curve_": state.validation_losses,
+            "n_iter_": len(state.losses),
         }
         if self.loss in ("squared_error", *LOG_LINKED):
             model = self._twin(vars(self) | fitted)
@@ -306,7 +265,7 @@ class BaseTabular(BaseORTEstimator):
             fitted["_raw_offset"] = mean_offset(
                 data._replace(X=raw), self.out_activation_, self._raw_range
             )
-        elif self.loss == "quantile" and (held_out := ensemble.held_out(members)):
+        elif self.loss == "quantile" and (held_out := solver.held_out()):
             quantiles = np.broadcast_to(vars(self)["quantile"], self.n_outputs_)
             fitted["_raw_offset"] = quantile_offset(
                 held_out, quantiles.tolist(), _ends(data.y)
@@ -356,14 +315,13 @@ class BaseTabular(BaseORTEstimator):
         self, table: Rows, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
         encoder, n_rows = self._encoder, table.n_rows
-        size = CHUNK_BYTES // (4 * encoder.width) + 1
-        for start in range(0, n_rows, size):
-            encoded = encoder(table, np.arange(start, min(start + size, n_rows)))
-            part = super()._predict(encoded, link, statistics)
-            if not start:
-                result = np.empty((n_rows, *part.shape[1:]), part.dtype)
-            result[start : start + size] = part
-        return result
+        predict, rows = super()._predict, range(n_rows)
+
+        def run(piece: slice) -> list[np.ndarray]:
+            encoded = encoder(table, np.arange(piece.start, rows[piece].stop))
+            return [predict(encoded, link, statistics)]
+
+        return in_pieces(run, n_rows, CHUNK_BYTES // (4 * encoder.width) + 1)[0]
 
     def to_onnx(self, dtype: DTypeLike | None = None) -> onnx.ModelProto:
         """Return an ONNX model that predicts from one matrix of numbers.
@@ -460,7 +418,7 @@ def _as_numbers(y: np.ndarray) -> np.ndarray:
         ) from None
 
 
-def _weighty(samples: Samples) -> tuple[Samples, np.ndarray | None]:
+def _without_zero_weights(samples: Samples) -> tuple[Samples, np.ndarray | None]:
     """Return the samples that have weight, and their rows unless that is all."""
     if samples.weight is None:
         return samples, None

@@ -11,9 +11,10 @@ from sklearn.utils import check_array, compute_class_weight
 from sklearn.utils.multiclass import unique_labels
 
 from skort import ops
-from skort._fitting.call import FitCall, is_finite
 from skort._formulas import links, losses
-from skort._training.data import Samples
+from skort._solvers.finite import is_finite
+from skort._solvers.loop import FitCall
+from skort._steps.data import Samples
 
 
 class Regression(NamedTuple):
@@ -68,18 +69,23 @@ class Regression(NamedTuple):
     def strata(self, y: np.ndarray) -> None:
         return None
 
-    def score(self, samples: Samples, predicted: np.ndarray) -> float:
-        if not np.isfinite(predicted).all():
-            return np.nan
-        if self.quantiles:
-            return self.pinball_score(samples.y[:, 0], predicted, samples.weight)
+    def scores(self, samples: Samples, predicted: np.ndarray) -> list[float]:
+        """Return the score of each epoch, along the first axis of `predicted`."""
         # r2_score's checks take longer than a small epoch, so it gets only edge cases.
         y, weight = samples.y.astype(np.float64, copy=False), samples.weight
-        mean = np.average(y, axis=0, weights=weight)
-        error, spread = (np.average((y - x) ** 2, 0, weight) for x in (predicted, mean))
-        if len(y) < 2 or not spread.all():
-            return float(r2_score(y, predicted, sample_weight=weight))
-        return float(np.mean(1 - error / spread))
+        spread = np.average((y - np.average(y, 0, weight)) ** 2, 0, weight)
+        is_defined = np.isfinite(predicted).all(axis=(1, 2))
+        scores, predicted = np.full(len(predicted), np.nan), predicted[is_defined]
+        if self.quantiles:
+            found: Any = [self.pinball_score(y[:, 0], x, weight) for x in predicted]
+        elif len(y) < 2 or not spread.all():
+            found = [r2_score(y, x, sample_weight=weight) for x in predicted]
+        else:
+            weight = np.ones(len(y)) if weight is None else weight.astype(np.float64)
+            errors = ((y - predicted) ** 2 * weight[:, None]).sum(axis=1) / weight.sum()
+            found = (1 - errors / spread).mean(axis=1)
+        scores[is_defined] = found
+        return scores.tolist()
 
     def pinball_score(self, y: Any, predicted: np.ndarray, weight: Any) -> float:
         """Return the mean D² of the quantiles' columns."""
@@ -89,8 +95,10 @@ class Regression(NamedTuple):
         ]
         return float(np.mean(scores))
 
-    def linear_score(self, samples: Samples, raw: np.ndarray, first: int) -> float:
-        return self.score(samples, raw)
+    def linear_scores(
+        self, samples: Samples, raw: np.ndarray, first: int
+    ) -> list[float]:
+        return self.scores(samples, raw)
 
 
 class Classification(NamedTuple):
@@ -178,18 +186,19 @@ class Classification(NamedTuple):
         # As in scikit-learn's MLP, only two classes are stratified.
         return None if y.ndim == 1 or self.multilabel else y.astype(bool)
 
-    def score(self, samples: Samples, predicted: np.ndarray) -> float:
-        n_rows = len(predicted)
-        matches = predicted.reshape(n_rows, -1) == samples.y.reshape(n_rows, -1)
-        return float(np.average(matches.all(axis=1), weights=samples.weight))
+    def scores(self, samples: Samples, predicted: np.ndarray) -> list[float]:
+        """Return the accuracy of each epoch, along the first axis of `predicted`."""
+        y = samples.y.reshape(len(samples.y), -1)
+        matches = (predicted.reshape(-1, *y.shape) == y).all(axis=2)
+        return np.average(matches, 1, samples.weight).tolist()
 
-    def linear_score(self, samples: Samples, raw: np.ndarray, first: int) -> float:
+    def linear_scores(
+        self, samples: Samples, raw: np.ndarray, first: int
+    ) -> list[float]:
         """Return the mean accuracy of the classes from `first` on, each on its own."""
         y = samples.y
-        truth = y[:, None] == first + np.arange(raw.shape[1]) if y.ndim == 1 else y > 0
-        return (
-            np.average((raw > 0) == truth, axis=0, weights=samples.weight).mean().item()
-        )
+        truth = y[:, None] == first + np.arange(raw.shape[2]) if y.ndim == 1 else y > 0
+        return np.average((raw > 0) == truth, 1, samples.weight).mean(axis=1).tolist()
 
 
 Task = Regression | Classification

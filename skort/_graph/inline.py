@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from skort._graph.disagreements import reconcile
+from skort._graph.shape_fixes import reconcile
 from skort._graph.shapes import slice_type
 from skort._graph.sizes import SizeTracker
 from skort._graph.tensor import (

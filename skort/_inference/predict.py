@@ -9,21 +9,26 @@ import numpy as np
 
 from skort._engines.choice import Compute, compile_program
 from skort._engines.program import Batches, Executable, Program
-from skort._engines.sizing import CALL_WORK, START_WORK, row_work
+from skort._engines.sizing import CALL_WORK, START_WORK, in_pieces, row_work
 from skort._engines.tables import Tables, cast, stays_sparse
 from skort._formulas.links import Link
 from skort._graph.caches import cached
 from skort._graph.cost import cost_of
 from skort._graph.network import Network
-from skort._graph.serialize import to_model
-from skort._graph.tensor import ROWS, placeholder, scope
+from skort._graph.tensor import Tensor, scope
 from skort._runtime.devices import CPU, Device
-from skort._runtime.session import Session
 from skort._runtime.threads import choose_threads
 
 #: The values that a batch makes on each thread. Few enough to stay in its cache.
 _BATCH_VALUES = 1 << 17
 _MIN_BATCH = 96
+
+
+def declare_weights(program: Program, network: Network) -> list[Tensor]:
+    return [
+        program.input(f"weight/{w.name}", network.dtype, w.shape)
+        for w in network.weights
+    ]
 
 
 def forward_program(
@@ -33,9 +38,7 @@ def forward_program(
     program, dtype = Program("forward"), network.dtype
     declare = program.sparse_table if is_sparse else program.table
     X = declare("X", network.input_dtype, network.n_features)
-    weights = [
-        program.input(f"weight/{w.name}", dtype, w.shape) for w in network.weights
-    ]
+    weights = declare_weights(program, network)
     statistics = [
         program.input(f"statistic_{i}", dtype, (network.n_outputs,))
         for i in range(n_statistics)
@@ -48,17 +51,6 @@ def forward_program(
 @cached
 def _compiled(engine: str, device: Device, *structure: Any) -> Executable:
     return compile_program(forward_program(*structure), engine, device)
-
-
-@cached
-def _link_session(link: Link, dtype: np.dtype, n_outputs: int) -> Session:
-    raw = placeholder("raw", dtype, (ROWS, n_outputs))
-    return Session(to_model([raw], {"linked": link(raw)}), plan_memory=False)
-
-
-def linked(link: Link, raw: np.ndarray) -> np.ndarray:
-    """Return `link` of raw predictions that are already at hand."""
-    return _link_session(link, raw.dtype, raw.shape[1]).run({"raw": raw})[0]
 
 
 def batch_size_for(network: Network, tables: Tables) -> int:
@@ -78,7 +70,7 @@ def predict(
     rows: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return `link` of the raw predictions for `X`, or for the given `rows` of it."""
-    engine, device, n_threads = compute
+    engine, device, _ = compute
     structure = network, link, len(statistics), stays_sparse(X, network)
     executable, inputs = _compiled(engine, device, *structure), [*weights, *statistics]
     if rows is None and type(X) is np.ndarray and len(X) == 1:  # as a server asks
@@ -86,22 +78,38 @@ def predict(
         return executable.run(batches, (), inputs, (), 1)[0]
 
     tables, chosen = Tables(X, (), network), range(X.shape[0]) if rows is None else rows
-    work = row_work(network, tables)
-    n_threads = choose_threads(n_threads, len(chosen) * work / START_WORK)
-    batch_size = n_threads * batch_size_for(network, tables)
-    by_result = tables.max_rows // network.n_outputs + 1
-    size = max(
-        1,
-        min(int(CALL_WORK / work), by_result if tables.is_shared else tables.max_rows),
-    )
-    if device != CPU:
-        inputs = [device.put(array) for array in inputs]
-    for start in range(0, len(chosen), size):
-        batches = tables.batches(chosen[start : start + size], batch_size)
-        (part,) = executable.run(batches, (), inputs, (), n_threads)
-        if len(chosen) <= size:
-            return part
-        if not start:
-            result = np.empty((len(chosen), *part.shape[1:]), part.dtype)
-        result[start : start + size] = part
-    return result
+    return Predictor(executable, network, tables, chosen, compute)(inputs)[0]
+
+
+class Predictor:
+    """Runs a forward program over some rows, in calls of a bounded length."""
+
+    def __init__(
+        self,
+        executable: Executable,
+        network: Network,
+        tables: Tables,
+        rows: np.ndarray | range,
+        compute: Compute,
+    ) -> None:
+        self._run, self._tables, self._rows = executable.run, tables, rows
+        work, self._device = row_work(network, tables), compute.device
+        shares = len(rows) * work / START_WORK
+        self._n_threads = choose_threads(compute.n_threads, shares)
+        self._batch_size = self._n_threads * batch_size_for(network, tables)
+        max_rows = tables.max_rows
+        if tables.is_shared:  # only the results take memory
+            max_rows = max_rows // network.n_outputs + 1
+        self._size = max(1, min(int(CALL_WORK / work), max_rows))
+
+    def __call__(
+        self, inputs: Sequence[Any], hyperparameters: Sequence[float] = ()
+    ) -> Sequence[np.ndarray]:
+        if self._device != CPU:
+            inputs = [self._device.put(array) for array in inputs]
+
+        def run(piece: slice) -> list[np.ndarray]:
+            batches = self._tables.batches(self._rows[piece], self._batch_size)
+            return self._run(batches, hyperparameters, inputs, (), self._n_threads)
+
+        return in_pieces(run, len(self._rows), self._size)

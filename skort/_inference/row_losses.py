@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from skort._engines.sizing import in_pieces
 from skort._engines.tables import CHUNK_BYTES, cast
 from skort._formulas.losses import Loss
 from skort._graph.caches import cached
@@ -26,16 +27,16 @@ def row_losses(
 ) -> np.ndarray:
     """Return each row's reported loss. `y` is like `raw`, or has class numbers."""
     session = _compiled(loss, raw.dtype, raw.shape[1])
-    size = max(1, CHUNK_BYTES // raw[0].nbytes)
-    results = []
-    for start in range(0, len(raw), size):
-        target = y[start : start + size]
+
+    def run(piece: slice) -> list[np.ndarray]:
+        target = y[piece]
         if target.ndim == 1:
             target = target[:, None] == np.arange(raw.shape[1])
         feeds = {
             "y": cast(target, raw.dtype, "y"),
-            "raw": raw[start : start + size],
+            "raw": raw[piece],
             "parameter": np.array(parameter, np.float64),
         }
-        results += session.run(feeds)
-    return np.concatenate(results)
+        return session.run(feeds)
+
+    return in_pieces(run, len(raw), max(1, CHUNK_BYTES // raw[0].nbytes))[0]

@@ -24,7 +24,7 @@ from skort._graph.lowering import sigmoid_by_exp
 from skort._graph.network import Network, Weight
 from skort._graph.tensor import OPSET, Node, Tensor
 from skort._graph.walk import transform
-from skort._runtime.gate import gate
+from skort._runtime.fork_guard import fork_guard
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,9 @@ class Linear(_Layers):
         return _body(_converted_linear(self.dtype), X, weights)
 
 
+linear_network = lru_cache(maxsize=256)(Linear)
+
+
 def _by_layer(weights: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
     n_layers = len(weights) // 2
     return list(zip(weights[:n_layers], weights[n_layers:]))
@@ -120,7 +123,7 @@ def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
 
 def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
     """Return the model's layers, without the head, with its weights as inputs."""
-    with gate():  # a child of fork would wait for ever for an import in progress
+    with fork_guard():  # a child of fork would wait for ever for an import in progress
         from skort._models.skl2onnx_import import data_types, registration, skl2onnx
 
     # skl2onnx knows a model by the class that scikit-learn's module had when skl2onnx

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from skort._runtime import disk_cache
-from skort._runtime.gate import gate
+from skort._runtime.fork_guard import fork_guard
 
 #: The operator library has these of the C library. LLVM aborts on an unknown name.
 _FUNCTIONS = ("erf", "exp", "floor", "log", "pow", "sin", "tanh")
@@ -49,7 +49,7 @@ def _llvm() -> Any:
 @cache
 def start(library: ctypes.CDLL) -> None:
     """Raise ImportError or OSError if no code can be generated and run here."""
-    with gate():
+    with fork_guard():
         llvm = _llvm()
         llvm.check_jit_execution()
         llvm.initialize_native_target()
@@ -63,7 +63,7 @@ def _available() -> list[Target]:
     names = [x.name for x in X86_TARGETS]
     if (limit := os.environ.get("SKORT_ISA") or names[0]) not in names:
         raise ValueError(f"SKORT_ISA must be one of {tuple(names)}. Got {limit!r}.")
-    with gate():
+    with fork_guard():
         triple, features = _llvm().get_process_triple(), _llvm().get_host_cpu_features()
     if not triple.startswith("x86_64"):
         return [NEON]
@@ -83,7 +83,7 @@ class Function:
     """The function `kernel` of some IR. Its `address` holds while this object lives."""
 
     def __init__(self, source: str, target: Target) -> None:
-        with gate():  # a child of fork must not inherit llvmlite's lock, held
+        with fork_guard():  # a child of fork must not inherit llvmlite's lock, held
             llvm, context = _llvm(), _llvm().create_context()
             key = f"{_compiler(target)[1]}\n{source}"
             code = disk_cache.fetch(key, lambda: _compile(source, target))
@@ -98,7 +98,7 @@ class Function:
 
 
 def _close(*objects: Any) -> None:
-    with gate():
+    with fork_guard():
         for each in objects:
             each.close()
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from skort._runtime.errors import explain
-from skort._runtime.gate import gate
+from skort._runtime.fork_guard import fork_guard
 from skort._runtime.library import ort
 
 _FATAL_ONLY = 4
@@ -23,7 +23,7 @@ class PlainSession:
         options.log_severity_level = _FATAL_ONLY
         self._outputs = [output.name for output in model.graph.output]
         try:
-            with gate():
+            with fork_guard():
                 self._session = ort.InferenceSession(
                     model.SerializeToString(),
                     options,
@@ -36,7 +36,7 @@ class PlainSession:
     def run(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return the outputs by name."""
         try:
-            with gate():
+            with fork_guard():
                 return dict(zip(self._outputs, self._session.run(None, feeds)))
         except Exception as error:
             raise explain(error) from None

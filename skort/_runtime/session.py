@@ -16,7 +16,7 @@ from skort._graph import caches
 from skort._runtime import kernels, profiler
 from skort._runtime.devices import CPU, Device, DeviceUnavailableError
 from skort._runtime.errors import explain
-from skort._runtime.gate import gate
+from skort._runtime.fork_guard import fork_guard
 from skort._runtime.library import ort, warn_of_mixed_builds
 
 #: A model is held parsed, serialised, and by the runtime.
@@ -68,7 +68,7 @@ class Session:
         # The wrapper's checks, which the runtime repeats, are a fifth of a small run.
         session = getattr(session, "_sess", session)
         try:
-            with gate():
+            with fork_guard():
                 return session.run(outputs or self.outputs, feeds, None)
         except Exception as error:
             raise explain(error) from None
@@ -85,7 +85,7 @@ class Session:
                     binding.bind_ortvalue_input(name, value)
             for name in self.outputs:
                 binding.bind_output(name, *self.device)
-            with gate():
+            with fork_guard():
                 session.run_with_iobinding(binding)
         except Exception as error:
             raise explain(error) from None
@@ -121,7 +121,7 @@ class Session:
             options.enable_profiling = True
             options.profile_file_prefix = profile_prefix
         try:
-            with gate():
+            with fork_guard():
                 session = _create(self._model, options, self.device.providers)
         except Exception as error:
             if self.device.is_missing(error):

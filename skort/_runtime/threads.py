@@ -13,7 +13,7 @@ from itertools import islice
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from skort._runtime.gate import gate
+from skort._runtime.fork_guard import fork_guard
 
 
 def choose_threads(requested: int | None, shares: float) -> int:
@@ -25,7 +25,7 @@ def choose_threads(requested: int | None, shares: float) -> int:
 
 def allowed_threads() -> int:
     """Return the tightest limit set by the machine, joblib, OpenMP or threadpoolctl."""
-    with gate():  # a fork must not inherit the pipes of joblib's first probe
+    with fork_guard():  # a fork must not inherit the pipes of joblib's first probe
         limits = [joblib.cpu_count(only_physical_cores=True)]  # affinity and quotas
         limits += [pool.num_threads for pool in _thread_pools().lib_controllers]
     variable = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
@@ -36,13 +36,14 @@ def allowed_threads() -> int:
     return min(limit for limit in limits if limit)
 
 
-def side_by_side(tasks: Sequence[Iterator[object]], n_threads: int) -> None:
+def run_tasks(tasks: Sequence[Iterator[object]], n_threads: int) -> None:
     """Advance the tasks in turn until all end, on threads that include the caller's.
 
     After an error or Ctrl-C, the others stop when they next yield.
     """
     if len(tasks) == 1:
-        deque(tasks[0], maxlen=0)
+        for _ in tasks[0]:
+            pass
         return
     waiting, errors = deque(tasks), list[BaseException]()
 

@@ -11,9 +11,9 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 
 import skort
-from skort._interop.sklearn_common import copy_metadata_requests
-from skort._interop.sklearn_mlp import mlp_from_sklearn
-from skort._interop.sklearn_sgd import sgd_from_sklearn
+from skort._estimators.interop.sklearn_common import copy_metadata_requests
+from skort._estimators.interop.sklearn_mlp import mlp_from_sklearn
+from skort._estimators.interop.sklearn_sgd import sgd_from_sklearn
 
 _COPY_STATE: dict[type, Callable[[Any, Any], None]] = {
     MLPRegressor: mlp_from_sklearn,

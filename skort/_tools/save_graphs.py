@@ -18,9 +18,9 @@ from skort._estimators.neural import BaseNeuralEstimator
 from skort._estimators.tasks import Classification
 from skort._formulas import links
 from skort._inference.predict import forward_program
-from skort._training.data import Form
-from skort._training.gradient_step import GradientStep
-from skort._training.network_step import NetworkStep
+from skort._steps.data import Form
+from skort._steps.gradient_step import GradientStep
+from skort._steps.network_step import NetworkStep
 
 _NAMES = "forward.onnx", "gradient.onnx", "training.onnx", "plan.txt"
 _PLAN_HEADING = b"# Written by skort.save_graphs\n"

@@ -18,7 +18,7 @@ from skort._graph.tensor import ROWS, placeholder
 from skort._graph.walk import nodes_of
 from skort._models.dense import Linear, Perceptron
 from skort._runtime import kernels
-from skort._training.trainer import Trainer
+from skort._steps.trainer import Trainer
 
 
 @pytest.mark.parametrize("name", [x for x in skort.__all__ if x.startswith("ORT")])

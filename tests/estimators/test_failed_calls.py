@@ -15,7 +15,7 @@ from every_estimator import (
 )
 from sklearn.exceptions import ConvergenceWarning
 
-from skort._training.trainer import Trainer
+from skort._steps.trainer import Trainer
 
 
 @every

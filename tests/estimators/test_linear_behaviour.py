@@ -234,8 +234,8 @@ def test_ctrl_c_leaves_no_class_untrained(monkeypatch):
     X, y = np.eye(6), np.arange(6)
     model = ORTSGDClassifier(n_threads=1, random_state=0).fit(X, y)
     before = model.coef_.copy()
-    monkeypatch.setattr("skort._fitting.linear._ORDER_BYTES", 100)
-    monkeypatch.setattr("skort._training.trainer.Trainer._call", interrupt)
+    monkeypatch.setattr("skort._solvers.linear._ORDER_BYTES", 200)
+    monkeypatch.setattr("skort._steps.trainer.Trainer._call", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(-X, y)
     np.testing.assert_array_equal(model.coef_, before)

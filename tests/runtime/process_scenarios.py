@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 import skort
 from skort._engines.fused.executable import FusedExecutable
 from skort._engines.standard.executable import StandardExecutable
-from skort._training.trainer import Trainer
+from skort._steps.trainer import Trainer
 
 TIMEOUT = 300
 SCENARIOS = []
@@ -102,12 +102,13 @@ def fork_after_two_threads():
 
 def interrupted_fit(model, X, y, after_rows):
     """Fit, and have another thread press Ctrl-C once so many rows are learnt."""
-    ready, sent, call = threading.Event(), [], Trainer._call
+    ready, sent, done, call = threading.Event(), [], [], Trainer._call
 
-    def watched(trainer, *args):
-        if trainer.rows_done >= after_rows:
+    def watched(trainer, state, rows, *args):
+        if sum(done) >= after_rows:
             ready.set()
-        return call(trainer, *args)
+        done.append(len(rows))
+        return call(trainer, state, rows, *args)
 
     def interrupt():
         ready.wait()

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 import skort
 from skort._engines.standard import stepwise
 from skort._graph import caches
-from skort._training import trainer
+from skort._steps import trainer
 
 X = np.random.default_rng(0).normal(size=(20, 100)).astype(np.float32)
 y = X[:, 0]

@@ -21,7 +21,7 @@ from sklearn import clone
 
 from skort._engines.fused.executable import FusedExecutable
 from skort._engines.standard.executable import StandardExecutable
-from skort._training import trainer
+from skort._steps import trainer
 
 
 @pytest.fixture

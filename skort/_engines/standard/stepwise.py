@@ -25,7 +25,7 @@ from skort._graph.serialize import to_model
 from skort._graph.tensor import Tensor, apply, placeholder
 from skort._graph.walk import transform
 from skort._runtime.session import Session
-from skort._runtime.threads import side_by_side
+from skort._runtime.threads import run_tasks
 
 #: The entries of a state that is large, and of a piece.
 LARGE_STATE = 1 << 20
@@ -90,7 +90,7 @@ class StepwiseExecutable:
         results = self._session(n_threads).run(dict(zip(self._names, feeds)))
         given = values | dict(zip(self._given, results[len(self._small) :]))
         values.update(zip(self._small, map(np.array, results)))  # out of the pool
-        side_by_side([x.run(given, values) for x in self._updates], n_threads)
+        run_tasks([x.run(given, values) for x in self._updates], n_threads)
 
 
 class _Update:

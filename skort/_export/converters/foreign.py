@@ -15,6 +15,7 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.tree import BaseDecisionTree
 
 from skort._estimators.base import BaseORTEstimator
+from skort._estimators.interop.skl2onnx_hooks import variable_type
 from skort._export.frames import dense
 from skort._export.lineage import FOREIGN
 from skort._export.sparse import written_out
@@ -33,7 +34,6 @@ from skort._graph.lowering import sigmoid_by_exp
 from skort._graph.serialize import to_model
 from skort._graph.tensor import OPSET, ROWS, Node, Tensor, apply, op
 from skort._graph.walk import transform
-from skort._interop.skl2onnx_hooks import variable_type
 from skort._runtime.plain_session import PlainSession
 
 _TARGET_OPSETS = {"": OPSET, "ai.onnx.ml": 3}

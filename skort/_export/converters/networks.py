@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from skort import ops
+from skort._estimators.interop.skl2onnx_hooks import apply_estimator
 from skort._export.converters import linear
 from skort._export.step import Outputs, Step
 from skort._export.table import Table, numbers
 from skort._graph.tensor import Tensor, constant, op
-from skort._interop.skl2onnx_hooks import apply_estimator
 
 
 def estimator(step: Step, model: Any, table: Table) -> Outputs:

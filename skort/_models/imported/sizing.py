@@ -12,7 +12,7 @@ import numpy as np
 
 from skort._engines.choice import Compute, compile_program
 from skort._engines.program import Batches, Executable, Program
-from skort._engines.sizing import CALL_WORK, START_WORK
+from skort._engines.sizing import CALL_WORK, START_WORK, in_pieces
 from skort._engines.tables import CHUNK_BYTES, cast
 from skort._formulas.links import Link
 from skort._graph.caches import cached
@@ -54,17 +54,18 @@ def predict_at_any_size(
     work = cost_of(network).work * X.shape[1] / network.n_features
     n_threads = choose_threads(compute.n_threads, len(X) * work / START_WORK)
     size = max(1, min(int(CALL_WORK / work), CHUNK_BYTES // X.shape[1]))
-    parts = []
-    for start in range(0, len(X), size):
-        rows = X[start : start + size]
+
+    def run(piece: slice) -> list[np.ndarray]:
+        rows = X[piece]
         tables = [cast(rows.by_name[x.name], np.dtype(x.dtype)) for x in X.feeds]
         batches = Batches(tables, None, len(rows), size)
         inputs = [*weights, *statistics]
         with _naming_sizes(network, X.feeds):
             part, output = executable.run(batches, (), inputs, (), n_threads)
         _check_width(output.size // len(rows), network)
-        parts.append(part)
-    return np.concatenate(parts)
+        return [part]
+
+    return in_pieces(run, len(X), size)[0]
 
 
 @cached

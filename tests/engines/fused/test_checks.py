@@ -11,7 +11,7 @@ from skort._engines.fused.executable import FusedExecutable
 from skort._engines.fused.plan import make_plan
 from skort._engines.program import Batches
 from skort._runtime.session import Session
-from skort._training.data import Form
+from skort._steps.data import Form
 
 
 def linear_case():

@@ -12,7 +12,7 @@ import pytest
 import skort
 from skort._engines.fused import arguments
 from skort._runtime import disk_cache, jit
-from skort._training.trainer import compiled
+from skort._steps.trainer import compiled
 
 FIT = """
 import numpy as np, skort

@@ -1,1 +1,0 @@
-"""Fits, as functions from settings, a state and data to a new state."""

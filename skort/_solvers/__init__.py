@@ -1,0 +1,1 @@
+"""The training loop, and each family's runs in it."""
