@@ -7,7 +7,7 @@ import os
 import warnings
 
 import skort
-from benchmarks import calls, features, fit, scale, small_fits
+from benchmarks import calls, compiling, features, fit, scale, small_fits
 from benchmarks.measure import print_table
 
 SECTIONS = {
@@ -25,6 +25,7 @@ SECTIONS = {
         calls.calls,
         calls.other_calls,
         calls.startup,
+        compiling.compiling,
         features.options,
         features.threads,
         scale.memory,

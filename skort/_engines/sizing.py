@@ -18,7 +18,7 @@ from skort._graph.network import Network
 CALL_WORK = 4e9
 #: By engine: what starting a node takes, and the work of a step that pays for a thread.
 NODE_WORK = {"fused": 200, "standard": 25_000}
-THREAD_WORK = {"fused": 2e6, "standard": 8e6}
+THREAD_WORK = {"fused": 1.2e6, "standard": 8e6}
 #: The work of a call that pays for starting a thread.
 START_WORK = 1e7
 _UPDATE_PASSES = 10

@@ -103,6 +103,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
     dtype: DTypeLike | None
     early_stopping: bool
     engine: str
+    engine_: str
     gradients: str
     loss: Any
     max_iter: int
@@ -198,8 +199,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
             solver = draft._solver(task, call, **first_weights)
 
             def publish() -> None:
-                attributes = draft._attributes(solver)
-                self._publish(draft, attributes | {"engine_": solver.engine})
+                draft.engine_ = solver.engine
+                self._publish(draft, draft._attributes(solver))
 
             try:
                 if hasattr(self, "_skl_callbacks"):

@@ -28,7 +28,7 @@ from skort._graph.network import Network
 from skort._graph.store import share
 from skort._graph.tensor import Tensor
 from skort._inference.predict import predict
-from skort._models.imported.adapting import Changes, Rows, adapt
+from skort._models.imported.adapting import Changes, Inputs, adapt
 from skort._models.imported.arrays import Arrays, arrange
 from skort._models.imported.graph_network import GraphNetwork
 from skort._models.imported.heads import Head
@@ -171,7 +171,9 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         self, model: ModelSource, call: FitCall, changes: Changes | None = None
     ) -> None:
         changes = changes or Changes()
-        rows = Rows(call.data.X, self.inputs, getattr(self, "feature_names_in_", None))
+        rows = Inputs(
+            call.data.X, self.inputs, getattr(self, "feature_names_in_", None)
+        )
         network, weights, self._frozen, self._head_weights, size = adapt(
             model, changes, self.trainable, rows, self._head_weights
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,6 @@ from skort import ops
 from skort._engines.sizing import in_pieces
 from skort._engines.tables import CHUNK_BYTES
 from skort._estimators.base import BaseORTEstimator
-from skort._estimators.categorical import declared_categories
 from skort._estimators.constraints import hidden_sizes
 from skort._estimators.inputs import (
     FLOAT32,
@@ -36,6 +36,7 @@ from skort._formulas.losses import LOG_LINKED, Loss, trace_loss
 from skort._graph import guards
 from skort._graph.network import Network
 from skort._graph.tensor import Tensor, constant, op
+from skort._models.selection import column_positions
 from skort._models.tabular.columns import DATES, TEXT, RawTable, is_missing
 from skort._models.tabular.description import column_metadata, column_records
 from skort._models.tabular.encoder import Encoder, Rows
@@ -184,7 +185,7 @@ class BaseTabular(BaseORTEstimator):
             targets = targets if kept is None else targets[kept]
             self._target_range = list(_ends(targets))
         table: RawTable = data.X
-        declared = declared_categories(self.categorical_features, table)
+        declared = _declared_categories(self.categorical_features, table)
         readings, columns = zip(
             *(
                 learn_reading(table.column(k), is_category)
@@ -395,6 +396,18 @@ class BaseTabular(BaseORTEstimator):
 @lru_cache(maxsize=64)
 def _ensemble(units: tuple[int, ...], n_members: int, *pooling: Any) -> Ensemble:
     return Ensemble(Member(units), n_members, *pooling)
+
+
+def _declared_categories(features: Any, table: RawTable) -> list[bool]:
+    """Return whether each column is declared to hold categories. Text needn't be."""
+    columns = range(table.shape[1])
+    if isinstance(features, str):
+        return list(map(table.is_categorical, columns))
+    key = () if features is None else features
+    chosen = column_positions(key, len(columns), table.names, "categorical_features")
+    if any(isinstance(k, Integral) and int(k) < 0 for k in key):
+        raise ValueError(f"categorical_features counts from 0. Got {features!r}.")
+    return np.isin(columns, chosen).tolist()
 
 
 def _growth(n_rows: int) -> float:

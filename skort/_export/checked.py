@@ -34,9 +34,9 @@ from skort._export.probes import (
     missing_values,
     probes,
 )
-from skort._export.program import Program
 from skort._export.refusals import answered_anyway, refusal
 from skort._export.rules import trace_model
+from skort._export.runnable import Runnable
 from skort._export.step import Outputs, Record, Trace
 from skort._export.table import Column, Table
 from skort._graph.guards import guarded
@@ -99,10 +99,10 @@ def _outputs(trace: Trace) -> Outputs:
     return never_empty(compare.outputs_of(trace.records[-1]), guards)
 
 
-def _checked_program(trace: Trace, table: Table) -> Program:
+def _checked_program(trace: Trace, table: Table) -> Runnable:
     *parts, whole = trace.records
     program, missing = (
-        Program(table.columns, _outputs(trace), trace),
+        Runnable(table.columns, _outputs(trace), trace),
         missing_values(trace),
     )
     check = _Check(whole, program, missing)
@@ -116,7 +116,7 @@ def _checked_program(trace: Trace, table: Table) -> Program:
             continue
         if outputs := compare.outputs_of(record):
             outputs = guarded(outputs, [guard for guard, _ in record.guards])
-            _Check(record, Program(columns, outputs, trace), missing).probe()
+            _Check(record, Runnable(columns, outputs, trace), missing).probe()
     check.probe()
     return program
 
@@ -125,7 +125,7 @@ class _Check:
     """Refuses the export if a step's program is wrong on some row."""
 
     def __init__(
-        self, record: Record, program: Program, missing: Mapping[Column, Any]
+        self, record: Record, program: Runnable, missing: Mapping[Column, Any]
     ) -> None:
         self._record, self._program = record, program
         self._probes = probes(record, missing, _max_rows(record))
@@ -200,7 +200,7 @@ def _ask(
 
 def _difference(
     record: Record,
-    program: Program,
+    program: Runnable,
     table: Table,
     expected: Answers,
     usual: Answers | None = None,
@@ -227,7 +227,7 @@ def _blame(
             if not (outputs := compare.outputs_of(part)):
                 continue
             outputs = guarded(outputs, [guard for guard, _ in part.guards])
-            program = Program(table.columns, outputs, trace)
+            program = Runnable(table.columns, outputs, trace)
             expected = compare.answers(part, part.step.table.sample)
             if found := _difference(part, program, sample, expected):
                 return refusal(

@@ -18,7 +18,7 @@ from skort import ops
 from skort._export.converters.intervals import Intervals
 from skort._export.frames import on_a_copy, read_columns, with_columns
 from skort._export.landmarks import ENCODERS
-from skort._export.program import Program
+from skort._export.runnable import Runnable
 from skort._export.step import Record, Step, Trace
 from skort._export.table import Column, Lineage, Table, numbers
 from skort._graph.tensor import Tensor
@@ -307,6 +307,6 @@ def _joined(parts: Sequence[Vectors]) -> Vectors:
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
-def _guard_program(record: Record, trace: Trace) -> Program:
+def _guard_program(record: Record, trace: Trace) -> Runnable:
     flags = {f"guard{k}": guard.x for k, (guard, _) in enumerate(record.guards)}
-    return Program(record.step.table.columns, flags, trace)
+    return Runnable(record.step.table.columns, flags, trace)

@@ -15,7 +15,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from skort._models.tabular.columns import Column, is_missing, is_time, read_column
+from skort._models.tabular.columns import RawColumn, is_missing, is_time, read_column
 
 
 def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
@@ -33,7 +33,7 @@ def column_names(X: Any) -> list[Any] | None:
     return frame.columns if isinstance(frame, nw.DataFrame) else None
 
 
-def read_times(entries: Any, time_zone: str | None = None) -> Column | None:
+def read_times(entries: Any, time_zone: str | None = None) -> RawColumn | None:
     """Return a vector or a narwhals series of dates or durations, and else None."""
     if isinstance(entries.dtype, nw.Date | nw.Datetime | nw.Duration | nw.Time):
         return read_column("", entries, time_zone)

@@ -15,11 +15,11 @@ from skort._export.table import (
     Lineage,
     as_text,
     float_type,
-    is_missing,
     is_number,
     text_fault,
 )
 from skort._graph.tensor import ROWS, Tensor, placeholder
+from skort._models.tabular.columns import is_missing
 
 _OUTPUT_NAMES = ("variable", "label", "probabilities", "scores")
 

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn import preprocessing
 from sklearn.feature_extraction.text import CountVectorizer
 
-from skort._export.table import is_missing
 from skort._export.tree_nodes import Tree, trees_in
+from skort._models.tabular.columns import is_missing
 
 if TYPE_CHECKING:
     from skort._export.step import Step

@@ -12,8 +12,9 @@ from skort._export.frames import read_columns, roomy_type, with_columns
 from skort._export.guards import BEYOND_FLOAT32
 from skort._export.landmarks import ENCODERS, TEXTS, landmarks
 from skort._export.step import Record, Trace
-from skort._export.table import Column, Table, is_missing
+from skort._export.table import Column, Table
 from skort._graph.guards import FINITE_NUMBERS
+from skort._models.tabular.columns import is_missing
 
 MISSING = "a missing value"
 INFINITE = "an infinite value"

@@ -18,6 +18,7 @@ from sklearn.utils import _safe_indexing
 
 from skort._export.frames import read_columns
 from skort._graph.tensor import Tensor, op
+from skort._models.tabular.columns import is_missing
 
 
 class UnsupportedStep(Exception):
@@ -116,11 +117,6 @@ class Table:
                 ]
             )
         return result
-
-
-def is_missing(value: Any) -> bool:
-    """Tell None, NaN, NaT and pandas.NA from values."""
-    return not isinstance(value, str) and str(value) in ("None", "nan", "NaT", "<NA>")
 
 
 def is_number(value: Any) -> bool:

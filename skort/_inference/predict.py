@@ -71,9 +71,14 @@ def predict(
 ) -> np.ndarray:
     """Return `link` of the raw predictions for `X`, or for the given `rows` of it."""
     engine, device, _ = compute
+    is_one_row = rows is None and type(X) is np.ndarray and len(X) == 1
+    # A server that predicts single rows then never loads LLVM. But a model that rounds
+    # to a narrower type on the way must give a row the same bits as in a batch.
+    if is_one_row and engine == "auto" and network.input_dtype == network.dtype:
+        engine = "standard"
     structure = network, link, len(statistics), stays_sparse(X, network)
     executable, inputs = _compiled(engine, device, *structure), [*weights, *statistics]
-    if rows is None and type(X) is np.ndarray and len(X) == 1:  # as a server asks
+    if is_one_row:
         batches = Batches([cast(X, network.input_dtype)], None, 1, 1)
         return executable.run(batches, (), inputs, (), 1)[0]
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_SMALL = 1 << 14
+#: BLAS is the quickest way to a sum this short, and starts no threads for it.
+_SMALL = 1 << 13
 
 
 def refuse_undefined_loss(loss: float | None) -> None:
@@ -19,14 +20,13 @@ def refuse_undefined_loss(loss: float | None) -> None:
 
 
 def is_finite(array: np.ndarray) -> bool:
-    if array.size <= _SMALL:
-        return np.count_nonzero(np.isfinite(array)) == array.size  # faster than all()
     # A sum takes no memory. Only if it is not finite may it have overflowed.
-    total = np.einsum(array, range(array.ndim), ())
-    return bool(np.isfinite(total) or np.isfinite([array.min(), array.max()]).all())
+    if array.size <= _SMALL:
+        total = np.vdot(array, array)
+    else:
+        total = np.einsum(array, range(array.ndim), ())
+    return math.isfinite(total) or bool(np.isfinite([array.min(), array.max()]).all())
 
 
 def are_finite(arrays: Sequence[np.ndarray]) -> bool:
-    if sum([array.size for array in arrays]) <= _SMALL:
-        return is_finite(np.concatenate(arrays, axis=None))
     return all(map(is_finite, arrays))

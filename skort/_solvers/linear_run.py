@@ -119,10 +119,11 @@ class LinearRun(Run):
         super().__init__(state, h, patience)
 
     def latest(self, state: State) -> list[np.ndarray]:
-        coef = state["coef"]
+        coef, intercept = state["coef"], state["intercept"]
+        if "scale" not in state and coef.dtype == intercept.dtype:
+            return [coef, intercept]
         with np.errstate(all="ignore"):
-            coef = coef * float(state["scale"]) if "scale" in state else coef
-            return [coef, state["intercept"].astype(coef.dtype)]
+            return [coef * float(state.get("scale", 1)), intercept.astype(coef.dtype)]
 
     def weights(self, state: State) -> list[np.ndarray]:
         """Return the mean of the iterates once there is one, and else the latest."""

@@ -111,8 +111,7 @@ class EpochSolver(Solver, Generic[_Run]):
 
     def train(self, runs: list[_Run], until: int, n_threads: int) -> None:
         """Train each run until it converges or has had `until` epochs."""
-        max_epochs = self._max_epochs(runs) if until > 1 else 1
-        waiting = runs
+        max_epochs, waiting = self._max_epochs(runs) if until > 1 else 1, runs
         while waiting := [
             run for run in waiting if len(run.losses) < until and not run.has_converged
         ]:
@@ -160,7 +159,8 @@ def combined(
     curves: Iterable[list[float]], function: Callable[[Sequence[float]], float]
 ) -> list[float]:
     """Return `function` of each epoch's values. A run that stopped keeps its last."""
-    curves = [curve for curve in curves if curve]
+    if len(curves := [curve for curve in curves if curve]) == 1:
+        return curves[0].copy()
     length = max(map(len, curves), default=0)
     padded = [curve + curve[-1:] * (length - len(curve)) for curve in curves]
     return list(map(function, zip(*padded)))

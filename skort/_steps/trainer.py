@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
-from itertools import groupby
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby, repeat
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -45,8 +44,14 @@ class Epoch(NamedTuple):
     n_rows: int
     loss: float
     penalty: float
-    #: Returns the state after this epoch if it was kept, and else after its call.
-    state: Callable[[], State]
+    #: The state after its call. With a `place`, that has a row for each epoch.
+    variables: State
+    place: int | None
+
+    def state(self) -> State:
+        if self.place is None:
+            return self.variables
+        return {name: x[self.place, ...].copy() for name, x in self.variables.items()}
 
 
 @cached
@@ -96,9 +101,12 @@ class Trainer:
         if masks is not None:
             max_rows = min(max_rows, CHUNK_BYTES // (2 * sum(masks.widths) + 1))
         n_steps = min(int(sizing.CALL_WORK / work), max_rows // batch_size)
-        self._rows_per_call = batch_size * max(1, n_steps)
-        #: How many epochs one call can take.
-        self.max_epochs = min(self._rows_per_call, _JOINED_ROWS) // data.n_rows or 1
+        self._rows_per_call = batch_size * (n_steps or 1)
+
+    @property
+    def max_epochs(self) -> int:
+        """How many epochs one call can take."""
+        return min(self._rows_per_call, _JOINED_ROWS) // self.data.n_rows or 1
 
     def drop_zero_weight_batches(self, order: np.ndarray) -> np.ndarray:
         weight, size = self.data.weight, self._batch_size
@@ -127,10 +135,10 @@ class Trainer:
         epoch adds to the totals in `state`.
         """
         for n_rows, group in groupby(orders, len):
-            first, *more = group
-            rows = np.concatenate([first, *more]) if more else first
-            n_epochs, is_stacked = 1 + len(more), keeps_epochs and bool(more)
-            size = len(rows) if more else self._rows_per_call
+            rows, *more = group
+            n_epochs, size = 1 + len(more), self._rows_per_call
+            rows = np.concatenate([rows, *more]) if more else rows
+            is_stacked = keeps_epochs and n_epochs > 1
             for start in range(0, len(rows), size):
                 if start:
                     yield state, []
@@ -138,16 +146,15 @@ class Trainer:
                 state = self._call(
                     state, part, n_epochs, is_stacked, hyperparameters, inputs
                 )
-            states: list[Callable[[], State]]
-            if is_stacked:
-                states = [partial(_unstacked, state, i) for i in range(n_epochs)]
-            else:
-                states = [(as_arrays(state) if keeps_epochs else state).copy] * n_epochs
+            state = as_arrays(state) if keeps_epochs else state
             losses = state["loss"].tolist()
-            penalties = state["penalty"].tolist() if "penalty" in state else None
-            sizes = [n_rows] * n_epochs
-            ended = map(Epoch, sizes, losses, penalties or [0.0] * n_epochs, states)
-            yield (state := states[-1]()), list(ended)
+            penalties = state["penalty"].tolist() if "penalty" in state else repeat(0)
+            ended = [
+                Epoch(n_rows, loss, penalty, state, i if is_stacked else None)
+                for i, (loss, penalty) in enumerate(zip(losses, penalties))
+            ]
+            state = ended[-1].state()
+            yield state, ended
             state = state | ZERO_TOTALS
 
     def _call(
@@ -169,7 +176,3 @@ class Trainer:
         return dict(
             zip(names, run(batches, hyperparameters, inputs, old, self._n_threads))
         )
-
-
-def _unstacked(states: State, epoch: int) -> State:
-    return {name: x[epoch, ...].copy() for name, x in states.items()}

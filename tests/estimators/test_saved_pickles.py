@@ -119,3 +119,15 @@ def test_format_2_reads_a_table_as_it_did():
         assert_allclose(found, np.load(folder / "predictions.npy"), rtol=0, atol=1e-6)
     assert [x["name"] for x in model.columns_ if x["kind"] == "ignored"] == ["key"]
     assert len(skort.to_onnx(model, X).graph.input) == X.shape[1] - 1
+
+
+def test_predicting_single_rows_does_not_load_llvm():
+    script = """
+import pickle, sys, numpy as np
+for name in "ORTMLPClassifier", "ORTSGDRegressor":
+    with open(f"{sys.argv[1]}/{name}.pickle", "rb") as file:
+        model = pickle.load(file)
+    model.predict(np.zeros((1, model.n_features_in_)))
+assert "llvmlite" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, FOLDER / "format_2"], check=True)

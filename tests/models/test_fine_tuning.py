@@ -317,7 +317,7 @@ def test_half_precision_trains_in_float32(kind):
     [
         ({"trainable": "block.0.*"}, X, r"nearest are \['blocks.0.\*'"),
         ({"output": "state"}, X, r"no tensor 'state'.*nearest are \['states'"),
-        ({"head": (0,)}, X, "layer sizes of 1 or more"),
+        ({"head": (0,)}, X, "layer sizes in head must be > 0"),
         ({"head": (10**6, 10**6)}, X, r"The head holds 4e\+03 GB"),
         ({}, ["a text"] * 40, "sequence of str. Put a tokenizer"),
         ({}, pd.Series(["a text"] * 40), "sequence of str"),

@@ -18,13 +18,13 @@ from skort._export.table import (
     UnsupportedStep,
     as_text,
     columns_of,
-    is_missing,
     is_number,
     join,
     text_fault,
 )
 from skort._graph.shapes import take
 from skort._graph.tensor import Tensor, constant, op
+from skort._models.tabular.columns import is_missing
 
 # With more columns than this, looking up a row's one is faster than comparing.
 _MANY_LEVELS = 64

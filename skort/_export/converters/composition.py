@@ -17,6 +17,7 @@ from skort._export.table import (
     columns_of,
     numbers,
 )
+from skort._models.selection import column_positions
 
 
 @dataclass
@@ -88,17 +89,7 @@ def _branch(step: Step, name: str, member: Any, table: Table) -> Sequence[Column
 def _positions(model: Any, key: Any, table: Table) -> list[int]:
     """Return where, in `table`, are the columns that `key` selected in `fit`."""
     fitted = list(getattr(model, "feature_names_in_", []))
-
-    def position(item: Any) -> Any:
-        return fitted.index(item) if isinstance(item, str) else item
-
-    if isinstance(key, slice):
-        # A slice of names includes its end.
-        stop = position(key.stop) + 1 if isinstance(key.stop, str) else key.stop
-        key = slice(position(key.start), stop, key.step)
-    else:
-        key = [position(item) for item in ([key] if np.isscalar(key) else key)]
-    positions = np.arange(model.n_features_in_)[key].tolist()
+    positions = column_positions(key, model.n_features_in_, fitted, "A selection")
     if fitted and (names := column_names(table.sample)):
         return [names.index(fitted[k]) for k in positions]
     return positions

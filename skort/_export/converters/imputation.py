@@ -17,13 +17,13 @@ from skort._export.table import (
     UnsupportedStep,
     as_text,
     columns_of,
-    is_missing,
     is_number,
     join,
     numbers,
     text_fault,
 )
 from skort._graph.tensor import Tensor, constant, op
+from skort._models.tabular.columns import is_missing
 
 
 def simple_imputer(step: Step, model: Any, table: Table) -> Sequence[Column]:

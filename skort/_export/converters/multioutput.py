@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 from skort import ops
 from skort._export.converters import outputs
-from skort._export.converters.outputs import last_column, response, side_by_side
+from skort._export.converters.outputs import hstack, last_column, response
 from skort._export.frames import on_a_copy
 from skort._export.guards import refuse_bad_values
 from skort._export.step import Outputs, Step
@@ -24,11 +24,11 @@ from skort._graph.tensor import Tensor
 def multi_output(step: Step, model: Any, table: Table) -> Outputs:
     members = [_member(step, k, table).predict() for k in range(len(model.estimators_))]
     if not is_classifier(model):
-        return {"variable": side_by_side([response(m, "predict") for m in members])}
-    result = {"label": side_by_side([outputs.as_column(m["label"]) for m in members])}
+        return {"variable": hstack([response(m, "predict") for m in members])}
+    result = {"label": hstack([outputs.as_column(m["label"]) for m in members])}
     if hasattr(model, "predict_proba"):
         parts = [response(member, "predict_proba") for member in members]
-        result["probabilities"] = side_by_side(parts)
+        result["probabilities"] = hstack(parts)
     return result
 
 
@@ -71,7 +71,7 @@ def one_vs_rest(step: Step, model: Any, table: Table) -> Outputs:
     def responses(method: str) -> Tensor:
         columns = {k: last_column(response(m, method)) for k, m in fitted.items()}
         like = next(iter(columns.values()))
-        return side_by_side(
+        return hstack(
             [
                 columns[k] if k in columns else broadcast_like(member.y_[0], like)
                 for k, member in enumerate(model.estimators_)
@@ -102,4 +102,4 @@ def _member(step: Step, k: int, table: Table) -> Step:
 
 
 def _last_columns(members: list[Outputs], method: str) -> Tensor:
-    return side_by_side([last_column(response(member, method)) for member in members])
+    return hstack([last_column(response(member, method)) for member in members])

@@ -37,7 +37,7 @@ def last_column(x: Tensor) -> Tensor:
     return op("Gather", x, [-1], axis=1)
 
 
-def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+def hstack(parts: Sequence[Tensor]) -> Tensor:
     return op("Concat", *parts, axis=1)
 
 
@@ -66,4 +66,4 @@ def from_probabilities(model: Any, probabilities: Tensor) -> Outputs:
 
 
 def both_classes(p: Tensor) -> Tensor:
-    return side_by_side([1 - p, p])
+    return hstack([1 - p, p])

@@ -43,7 +43,7 @@ class Changes(NamedTuple):
     head: Head | None = None
 
 
-class Rows(NamedTuple):
+class Inputs(NamedTuple):
     """The data, and if it is a table, how its columns are chosen."""
 
     X: Any
@@ -66,7 +66,7 @@ def adapt(
     source: ModelSource,
     changes: Changes,
     trainable: str | Iterable[str] | None,
-    rows: Rows,
+    rows: Inputs,
     head: tuple[str, ...] = (),
 ) -> Adapted:
     """Make a network of a model. `head` names weights that train in any case."""

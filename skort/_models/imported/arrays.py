@@ -10,7 +10,7 @@ import numpy as np
 
 from skort._engines.tables import cast
 from skort._graph.tensor import TensorType
-from skort._models.imported.columns import MASK, Feed, side_by_side, table_dtype
+from skort._models.imported.columns import MASK, Feed, consecutive_feeds, table_dtype
 
 #: The name of an array that was given without one.
 UNNAMED = ""
@@ -58,7 +58,7 @@ def arrange(X: Arrays, inputs: Mapping[str, TensorType]) -> Arrays:
     if MASK in arrays:
         _check_mask(arrays, inputs)
     rows = ((name, x.shape[1:], inputs[name][0].name) for name, x in arrays.items())
-    return Arrays(arrays, side_by_side(rows))
+    return Arrays(arrays, consecutive_feeds(rows))
 
 
 def _check_mask(

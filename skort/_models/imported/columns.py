@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skort._graph.tensor import ROWS, Tensor, TensorType, apply, op, placeholder
+from skort._models.selection import column_positions
 
 #: The input that marks padding with 0, as tokenizers name it.
 MASK = "attention_mask"
@@ -38,7 +39,9 @@ def reshape_rows(x: Tensor, row_shape: tuple[int, ...]) -> Tensor:
     return apply("Reshape", [x, [-1, *row_shape]], {}, types=types)[0]
 
 
-def side_by_side(rows: Iterable[tuple[str, tuple[int, ...], str]]) -> tuple[Feed, ...]:
+def consecutive_feeds(
+    rows: Iterable[tuple[str, tuple[int, ...], str]],
+) -> tuple[Feed, ...]:
     """Lay out tensors, by name, shape of a row and type, as the columns of a table."""
     feeds, end = [], 0
     for name, shape, dtype in rows:
@@ -84,32 +87,13 @@ def assign_columns(
     for name, x in inputs.items():
         if x.dtype.kind not in "biuf":
             raise ValueError(f"The model's input {name!r} must hold numbers.")
-        columns = _positions(name, mapping[name], n_features, feature_names)
+        columns = tuple(
+            column_positions(
+                mapping[name], n_features, feature_names, f"inputs[{name!r}]"
+            )
+        )
         feeds.append(Feed(name, columns, _row_shape(x, len(columns)), x.dtype.name))
     return tuple(feeds)
-
-
-def _positions(
-    name: str, key: Any, n_features: int, feature_names: Sequence[str] | None
-) -> tuple[int, ...]:
-    if not isinstance(key, slice):
-        key = np.ravel(key)
-        if key.dtype.kind in "OU":
-            if feature_names is None:
-                raise ValueError(
-                    f"inputs[{name!r}] holds names, so X must be a dataframe with them."
-                )
-            known = {column: i for i, column in enumerate(feature_names)}
-            if missing := [column for column in key.tolist() if column not in known]:
-                raise ValueError(f"X lacks the columns {missing} of inputs[{name!r}].")
-            key = [known[column] for column in key]
-    try:
-        return tuple(np.arange(n_features)[key].tolist())
-    except (IndexError, TypeError):
-        raise ValueError(
-            f"inputs[{name!r}] must be positions, names, a slice or a mask of the "
-            f"{n_features} columns of X. Got {key!r}."
-        ) from None
 
 
 def _row_shape(x: Tensor, n_columns: int) -> tuple[int, ...]:

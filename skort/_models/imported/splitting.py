@@ -14,7 +14,7 @@ from skort._graph.shapes import is_static, size_of
 from skort._graph.store import Stored
 from skort._graph.tensor import ROWS, Tensor, op, placeholder
 from skort._graph.walk import downstream, nodes_of, transform
-from skort._models.imported.columns import reshape_rows, side_by_side
+from skort._models.imported.columns import consecutive_feeds, reshape_rows
 from skort._models.imported.graph_network import GraphNetwork
 
 
@@ -30,7 +30,7 @@ class Split:
         (self.raw,) = transform([raw], resolve_shapes(self.n_rows))
         #: The last tensors that no weight changes.
         self.features = _frontier(self.raw, self.inputs, self.weights)
-        self.feeds = side_by_side(
+        self.feeds = consecutive_feeds(
             (x.name, _row_shape(x), x.dtype.name) for x in self.features
         )
         self.width = sum(len(feed.columns) for feed in self.feeds)

@@ -27,7 +27,7 @@ _CHUNK = 1 << 16
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 
 
-class Column(NamedTuple):
+class RawColumn(NamedTuple):
     name: str | int
     holds: str
     #: Numbers or seconds, with NaN where missing. For text, positions in `texts`.
@@ -79,10 +79,10 @@ class RawTable:
             return RawTable(self.array[rows])
         return RawTable(self._frame[rows].to_native())
 
-    def column(self, k: int, time_zone: str | None = None) -> Column:
+    def column(self, k: int, time_zone: str | None = None) -> RawColumn:
         return read_column(self.names[k], self._entries(k), time_zone)
 
-    def texts(self, k: int, levels: Container[str]) -> Column:
+    def texts(self, k: int, levels: Container[str]) -> RawColumn:
         """Return a column that held text in `fit`. Times must be among its `levels`."""
         if (column := self.column(k, OWN_CLOCK)).holds not in (DATES, DURATIONS):
             return column
@@ -97,7 +97,7 @@ class RawTable:
     def is_categorical(self, k: int) -> bool:
         return isinstance(self._entries(k).dtype, nw.Categorical | nw.Enum)
 
-    def order(self, k: int) -> Column | None:
+    def order(self, k: int) -> RawColumn | None:
         """Return the levels that the type of an ordered category lists."""
         if not isinstance(dtype := self._entries(k).dtype, nw.Enum):
             return None
@@ -123,10 +123,16 @@ def is_time(entry: Any) -> bool:
 
 
 def is_missing(entry: Any) -> bool:
-    return entry is None or type(entry).__name__ == "NAType" or entry != entry
+    """Tell None, NaN, NaT and pandas.NA from values."""
+    if entry is None or type(entry).__name__ == "NAType":
+        return True
+    differs = entry != entry  # an array, for an entry that is one
+    return differs is True or differs is np.True_
 
 
-def read_column(name: str | int, entries: Any, time_zone: str | None = None) -> Column:
+def read_column(
+    name: str | int, entries: Any, time_zone: str | None = None
+) -> RawColumn:
     """Read a vector or a narwhals series.
 
     Dates that have a zone go by the clock of `time_zone`, or else of the first of them.
@@ -140,7 +146,7 @@ def read_column(name: str | int, entries: Any, time_zone: str | None = None) -> 
             time_zone = time_zone or zone_name(present[:1].to_list()[0])
             utc = entries.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
             values = clock_seconds(_seconds(utc.to_numpy()), time_zone)
-            return Column(name, DATES, values, time_zone=time_zone)
+            return RawColumn(name, DATES, values, time_zone=time_zone)
     elif dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         values = entries.to_numpy()  # integers become floats if one is missing
         is_widened = dtype.is_integer() and values.dtype.kind == "f"
@@ -151,7 +157,7 @@ def read_column(name: str | int, entries: Any, time_zone: str | None = None) -> 
 
 def read_objects(
     name: str | int, entries: Iterable[Any], time_zone: str | None = None
-) -> Column:
+) -> RawColumn:
     """Look at each distinct entry once."""
     try:
         distinct, codes = factorize(entries)
@@ -171,7 +177,7 @@ def read_objects(
     if all(map(_fits_float, texts)):
         return _from_array(name, np.array(texts, np.float64)[merged][codes])
     codes = merged.astype(np.min_scalar_type(len(texts)))[codes]
-    return Column(name, TEXT, codes, texts)
+    return RawColumn(name, TEXT, codes, texts)
 
 
 def _objects(entries: Any) -> Iterable[Any]:
@@ -201,14 +207,16 @@ def _seconds(values: np.ndarray) -> np.ndarray:
     return values / np.timedelta64(1, "s")
 
 
-def _from_array(name: str | int, values: np.ndarray) -> Column:
+def _from_array(name: str | int, values: np.ndarray) -> RawColumn:
     holds = {"M": DATES, "m": DURATIONS}.get(values.dtype.kind, NUMBERS)
     values = values if holds == NUMBERS else _seconds(values)
     is_empty = values[0] != values[0] and np.isnan(values).all()
-    return Column(name, NOTHING if is_empty else holds, values)
+    return RawColumn(name, NOTHING if is_empty else holds, values)
 
 
-def _times(name: str | int, entries: list[Any], time_zone: str | None) -> Column | None:
+def _times(
+    name: str | int, entries: list[Any], time_zone: str | None
+) -> RawColumn | None:
     """Return the entries' seconds, unless some are dates and some are durations."""
     dates = [x for x in entries if isinstance(x, datetime.date | np.datetime64)]
     zoned: list[Any] = [x for x in dates if getattr(x, "tzinfo", None)]

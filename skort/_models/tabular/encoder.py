@@ -13,7 +13,7 @@ from skort import ops
 from skort._graph.serialize import to_model
 from skort._graph.shapes import take
 from skort._graph.tensor import ROWS, Tensor, constant, op, placeholder
-from skort._models.tabular.columns import NUMBERS, TEXT, Column, RawTable
+from skort._models.tabular.columns import NUMBERS, TEXT, RawColumn, RawTable
 from skort._models.tabular.features import (
     Category,
     Encoding,
@@ -151,7 +151,7 @@ class Encoder:
             for reading in [readings[x["column"]]]
         ]
 
-    def training_rows(self, columns: Sequence[Column], parts: np.ndarray) -> Rows:
+    def training_rows(self, columns: Sequence[RawColumn], parts: np.ndarray) -> Rows:
         """Take the columns that the encoding was learnt from."""
         numbers = [columns[x["column"]].values for x in self.encoding["quantities"]]
         levels = [
@@ -195,7 +195,7 @@ class Encoder:
             }
             yield self._session.run(feeds)[0]
 
-    def _category_column(self, table: RawTable, k: int, levels: Levels) -> Column:
+    def _category_column(self, table: RawTable, k: int, levels: Levels) -> RawColumn:
         reading = self.encoding["readings"][k]
         if reading["holds"] == TEXT:
             return table.texts(k, levels.exact)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from skort._models.tabular.columns import DATES, MAX_EXACT, NOTHING, TEXT, Column
+from skort._models.tabular.columns import DATES, MAX_EXACT, NOTHING, TEXT, RawColumn
 from skort._models.tabular.levels import (
     FEW_LEVELS,
     FREQUENT,
@@ -114,10 +114,10 @@ class Targets(NamedTuple):
 
 
 def learn_encoding(
-    columns: Sequence[Column],
+    columns: Sequence[RawColumn],
     readings: Sequence[Reading],
     is_category: Sequence[bool],
-    orders: Sequence[Column | None],
+    orders: Sequence[RawColumn | None],
     targets: Targets,
 ) -> Encoding:
     encoding = Encoding(
@@ -136,7 +136,7 @@ def learn_encoding(
         else:
             if any(isinstance(x, int) and abs(x) > MAX_EXACT for x in _ends(column)):
                 texts, codes = column.distinct()
-                column = Column(column.name, TEXT, codes, texts)
+                column = RawColumn(column.name, TEXT, codes, texts)
                 encoding["readings"][k] = reading_as(TEXT)
             values, codes = merge_spellings(column)
             if category := _category(k, values, codes, targets):
@@ -160,7 +160,7 @@ def indicator_height(n_indicators: int) -> float:
     return _SMALL_INDICATOR if n_indicators > _FEW_INDICATORS else _INDICATOR
 
 
-def _ends(column: Column) -> list[Any]:
+def _ends(column: RawColumn) -> list[Any]:
     return [column.values.min().item(), column.values.max().item()]
 
 
@@ -172,7 +172,7 @@ def _varies(quantity: Quantity) -> bool:
     )
 
 
-def _quantities(k: int, column: Column, n_bins: int) -> Iterator[Quantity]:
+def _quantities(k: int, column: RawColumn, n_bins: int) -> Iterator[Quantity]:
     values = column.values.astype(np.float64)
     has_missing = bool((is_missing := np.isnan(values)).any())
     if not len(values := np.sort(values[~is_missing])):
@@ -293,7 +293,7 @@ def _means(numbers: np.ndarray, n_levels: int, targets: Targets) -> np.ndarray:
     return means
 
 
-def _ordered(category: Category, order: Column | None, is_text: bool) -> Category:
+def _ordered(category: Category, order: RawColumn | None, is_text: bool) -> Category:
     """Add the levels of `order` that it lacks, each encoded between its neighbours."""
     if order is None or len(order.values) > _MAX_ORDERED_LEVELS:
         return category

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from skort._models.tabular.columns import TEXT, Column, factorize
+from skort._models.tabular.columns import TEXT, RawColumn, factorize
 from skort._models.tabular.parsing import PLAIN, parse, tidy
 
 #: A column with more levels than this has many.
@@ -52,7 +52,7 @@ def _stem(text: str) -> str:
     return _SYNONYMS.get(stem, stem)
 
 
-def merge_spellings(column: Column) -> tuple[list[Any], np.ndarray]:
+def merge_spellings(column: RawColumn) -> tuple[list[Any], np.ndarray]:
     """Return the levels, each in its commonest spelling, and each row's place there."""
     entries, codes = column.distinct()
     if column.holds != TEXT:
@@ -109,7 +109,7 @@ class Levels:
                 table.setdefault(f"{alias}.", i)
         return table
 
-    def __call__(self, column: Column) -> np.ndarray:
+    def __call__(self, column: RawColumn) -> np.ndarray:
         self._check_precision(column)
         entries, codes = column.distinct()
         numbers = list(map(self.number, entries))
@@ -128,7 +128,7 @@ class Levels:
             return found
         return self.folded.get(fold(x), self.unseen)
 
-    def _check_precision(self, column: Column) -> None:
+    def _check_precision(self, column: RawColumn) -> None:
         values = column.values
         if values.dtype.kind != "f" or not self.folds:
             return

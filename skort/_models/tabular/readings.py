@@ -16,7 +16,7 @@ from skort._models.tabular.columns import (
     NOTHING,
     NUMBERS,
     TEXT,
-    Column,
+    RawColumn,
     RawTable,
     read_objects,
 )
@@ -62,7 +62,7 @@ def reading_as(holds: str, time_zone: str | None = None) -> Reading:
     )
 
 
-def learn_reading(column: Column, is_category: bool) -> tuple[Reading, Column]:
+def learn_reading(column: RawColumn, is_category: bool) -> tuple[Reading, RawColumn]:
     """Return how the column is read, and the column read in that way."""
     if column.holds == TEXT and not is_category:
         counts: Counter[Any] = Counter()
@@ -77,7 +77,7 @@ def learn_reading(column: Column, is_category: bool) -> tuple[Reading, Column]:
     return reading_as(column.holds, column.time_zone), column
 
 
-def read(table: RawTable, k: int, reading: Reading) -> Column:
+def read(table: RawTable, k: int, reading: Reading) -> RawColumn:
     """Return a column of the numbers, dates or durations that `reading` says."""
     holds, zone, is_lenient = (
         reading["holds"],
@@ -122,7 +122,7 @@ def typed_values(table: RawTable, k: int, reading: Reading) -> np.ndarray:
     return np.array([x and x.replace(tzinfo=zone) for x in times.tolist()], object)
 
 
-def check_thousands(columns: Sequence[Column], readings: Sequence[Reading]) -> None:
+def check_thousands(columns: Sequence[RawColumn], readings: Sequence[Reading]) -> None:
     """Beside decimal commas, `read_csv` takes the thousands 1.234 for a float."""
     formats = [reading["format"] for reading in readings]
     if parsing.DECIMAL_COMMA not in formats:
@@ -150,7 +150,7 @@ def _value(x: Any, holds: str, format: str, unit: str) -> Any:
     return x if holds == NUMBERS else None
 
 
-def _parsed(column: Column, reading: Reading) -> Column:
+def _parsed(column: RawColumn, reading: Reading) -> RawColumn:
     holds, words = reading["holds"], set(reading["words"])
     format = reading["format"] or FORMATS[holds][0]
     entries, codes = column.distinct()
@@ -168,13 +168,13 @@ def _parsed(column: Column, reading: Reading) -> Column:
                 "the column."
             )
     if holds == NUMBERS:
-        return Column(column.name, holds, np.array(values, np.float64)[codes])
+        return RawColumn(column.name, holds, np.array(values, np.float64)[codes])
     times = read_objects(column.name, values, reading["time_zone"])
     return times._replace(values=times.values[codes])
 
 
 def _text_reading(
-    column: Column, counts: Mapping[Any, int], holds: str
+    column: RawColumn, counts: Mapping[Any, int], holds: str
 ) -> Reading | None:
     """Return the reading as `holds`, or None if the texts are something else."""
     sample = list(counts)[:: len(counts) // _SAMPLE_TEXTS + 1]
@@ -212,7 +212,7 @@ def _unit(counts: Mapping[Any, int]) -> str:
 
 
 def _are_values(
-    column: Column, holds: str, legible: Mapping[Any, int], others: Mapping[Any, int]
+    column: RawColumn, holds: str, legible: Mapping[Any, int], others: Mapping[Any, int]
 ) -> bool:
     """Tell values with a few words among them from categories that look like values."""
     n_rows, texts = sum(legible.values()), list(map(spelled, legible))
@@ -245,7 +245,7 @@ def _are_values(
 
 
 def _only_format(
-    column: Column, holds: str, by_format: Mapping[str, Mapping[Any, Any]]
+    column: RawColumn, holds: str, by_format: Mapping[str, Mapping[Any, Any]]
 ) -> str:
     """Return the format that reads the most, unless another one is possible too."""
     best = max(by_format, key=lambda format: len(by_format[format]))
@@ -273,7 +273,7 @@ def _only_format(
     return best
 
 
-def _two_readings(column: Column, holds: str, cause: str) -> ValueError:
+def _two_readings(column: RawColumn, holds: str, cause: str) -> ValueError:
     return ValueError(
         f"Column {column.name!r} of X {cause}. Convert it, as with "
         f"{_CONVERSIONS[holds]}, or name it in categorical_features."

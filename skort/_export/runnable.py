@@ -17,7 +17,7 @@ from skort._graph.walk import nodes_of, transform
 from skort._runtime.plain_session import PlainSession
 
 
-class Program:
+class Runnable:
     """Computes `outputs` from `columns`, whatever those are computed from."""
 
     def __init__(
