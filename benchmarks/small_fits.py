@@ -68,9 +68,9 @@ def small_fits() -> Iterator[Figure]:
     yield speed_up("`SGDRegressor`, 200 x 50", SGDRegressor(), data, 1.2, 30)
     data = labelled(regression(2_000, 3, "float64"), 2)
     yield speed_up("`SGDClassifier`, 2,000 x 3", SGDClassifier(), data, 1, 10)
-    data = labelled(regression(10_000, 20, "float64"), 5_000)
-    model = SGDClassifier(max_iter=2, tol=None)
-    yield speed_up("`SGDClassifier`, 5,000 classes, 2 epochs", model, data, 1)
+    data = labelled(regression(5_000, 20, "float64"), 5_000)
+    model = SGDClassifier(max_iter=1, tol=None)
+    yield speed_up("`SGDClassifier`, 5,000 classes, 1 epoch", model, data, 1)
 
 
 def long_linear_fits() -> Iterator[Figure]:

@@ -172,7 +172,11 @@ class LinearStep(NamedTuple):
             new = _shrunk(old, shrink)
             scale, before = constant(1.0) if old.scale is None else new.scale, new.coef
             seed = descent / scale
-        (move,) = backward([product], [seed], [old.coef], self.gradients)
+
+        def move_by(seed: Tensor) -> Any:
+            return backward([product], [seed], [old.coef], self.gradients)[0]
+
+        move = move_by(seed)
         with scope("update"):
             shift = ops.sum(descent, axis=0).astype(_FLOAT64)
             new = new._replace(
@@ -189,7 +193,18 @@ class LinearStep(NamedTuple):
                 new = _truncated(new, rows, scale, n_rows * rate * h.l1)
             if self.average:
                 share = ops.clip(new.t - h.average_from, 0.0, n_rows)
-                new = _averaged(new, rows, before, scale, share)
+                total = new.coef_sum
+                # On sparse rows, take out of the earlier iterates what this step did.
+                if isinstance(rows, SparseRows) and self.l1:
+                    move = rows.read(new.coef) - rows.read(before)
+                    total = rows.write(total, rows.read(total) - new.scale_sum * move)
+                elif isinstance(rows, SparseRows):  # which is quicker
+                    total = total + move_by(-new.scale_sum * seed)
+                new = new._replace(
+                    coef_sum=total,
+                    scale_sum=new.scale_sum + share * scale,
+                    intercept_sum=new.intercept_sum + share * new.intercept,
+                )
         return new
 
     def _rate(self, h: LinearHyperparameters, t: Tensor) -> Tensor:
@@ -286,23 +301,4 @@ def _truncated(
         coef=rows.write(new.coef, after / scale),
         l1_owed=owed,
         l1_paid=rows.write(new.l1_paid, paid + (after - before)),
-    )
-
-
-def _averaged(
-    new: LinearVariables,
-    rows: SparseRows | _DenseRows,
-    before: Tensor,
-    scale: Tensor,
-    share: Tensor,
-) -> LinearVariables:
-    """Add the new iterate to the sums, `share` times."""
-    total = new.coef_sum
-    if isinstance(rows, SparseRows):  # the earlier iterates did not make this move
-        move = rows.read(new.coef) - rows.read(before)
-        total = rows.write(total, rows.read(total) - new.scale_sum * move)
-    return new._replace(
-        coef_sum=total,
-        scale_sum=new.scale_sum + share * scale,
-        intercept_sum=new.intercept_sum + share * new.intercept,
     )
