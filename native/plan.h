@@ -28,9 +28,9 @@ struct Slot {
 
 // The sizes and places that change during a run. arguments.py describes them.
 // clang-format off
-enum Variable : Int {
+enum Counter : Int {
   kBatchRows, kEntries, kPosition, kEnd, kIsOrdered, kEpoch, kKeptEpoch,
-  kChunks, kChunk, kTile, kTileStart, kTileRows, kVariables
+  kChunks, kChunk, kTile, kTileStart, kTileRows, kCounters
 };
 // clang-format on
 
@@ -39,9 +39,9 @@ struct Argument {
   Int buffer, constant;
 };
 
-// Before a call, an argument gets `step` times a variable added to it.
+// Before a call, an argument gets `step` times a counter added to it.
 struct Increment {
-  Int argument, variable, step;
+  Int argument, counter, step;
 };
 
 // Before those of the inputs, the outputs and the slots.

@@ -43,28 +43,28 @@ class Runner {
   }
 
   void run() {
-    variables_[kIsOrdered] = request_.order != nullptr;
+    counters_[kIsOrdered] = request_.order != nullptr;
     run(plan_.before);
     const Int size = plan_.step_loops ? request_.n_rows : request_.batch_size;
     for (Int epoch = 0; epoch < request_.n_epochs; ++epoch) {
       if (epoch) run(plan_.between_epochs);
       for (Int at = epoch * request_.n_rows, end = at + request_.n_rows; at < end;) {
         const Int rows = std::min(size, end - at);
-        variables_[kPosition] = at;
-        variables_[kBatchRows] = rows;
-        variables_[kEntries] = plan_.step_loops ? 0 : count_entries(at, at + rows);
+        counters_[kPosition] = at;
+        counters_[kBatchRows] = rows;
+        counters_[kEntries] = plan_.step_loops ? 0 : count_entries(at, at + rows);
         run(plan_.step);
         at += rows;
       }
-      variables_[kEpoch] = epoch;
-      variables_[kKeptEpoch] = request_.keeps_epochs ? epoch : 0;
+      counters_[kEpoch] = epoch;
+      counters_[kKeptEpoch] = request_.keeps_epochs ? epoch : 0;
       run(plan_.after_epoch);
       if (request_.keeps_epochs || epoch == request_.n_epochs - 1) run(plan_.after);
     }
   }
 
  private:
-  using Variables = std::array<Int, kVariables>;
+  using Counters = std::array<Int, kCounters>;
 
   struct Task {
     const Job* job;
@@ -163,7 +163,7 @@ class Runner {
       }
       worker.arguments = worker.bases;
     }
-    variables_[kEnd] = end_;
+    counters_[kEnd] = end_;
   }
 
   void run(const Stages& stages) {
@@ -181,11 +181,11 @@ class Runner {
   }
 
   void add_tasks(const Job& job) {
-    const Int rows = job.rows ? job.rows : variables_[kBatchRows];
+    const Int rows = job.rows ? job.rows : counters_[kBatchRows];
     Int n = 1;
     if (job.max_chunks) {  // a power of two, which 2, 4 or 8 threads share evenly
       while (2 * n <= job.max_chunks && 2 * n * job.min_chunk_rows <= rows) n *= 2;
-      variables_[kChunks] = n;
+      counters_[kChunks] = n;
     } else if (team_ && job.min_chunk_rows) {
       n = std::clamp<Int>(rows / job.min_chunk_rows, 1, workers_.size());
     }
@@ -200,7 +200,7 @@ class Runner {
   void share_out() {
     const Int n_threads = workers_.size();
     const auto owner = [&](const Task& task) {
-      const Int rows = task.job->rows ? task.job->rows : variables_[kBatchRows];
+      const Int rows = task.job->rows ? task.job->rows : counters_[kBatchRows];
       return (task.begin + task.end - 1) * n_threads / (2 * rows);
     };
     std::swap(tasks_, unsorted_);
@@ -217,37 +217,37 @@ class Runner {
 
   void run(const Task& task, Int thread) {
     const Job& job = *task.job;
-    Variables variables = variables_;
-    variables[kChunk] = task.chunk;
-    for (Int at = task.begin; at < task.end; at += variables[kTileRows]) {
+    Counters counters = counters_;
+    counters[kChunk] = task.chunk;
+    for (Int at = task.begin; at < task.end; at += counters[kTileRows]) {
       Int rows = task.end - at;
       if (job.tile_rows && rows > job.tile_rows) {  // the tiles are about equal
         const Int n_tiles = divide_up(rows, job.tile_rows);
         rows = divide_up(rows, n_tiles * plan_.row_multiple) * plan_.row_multiple;
       }
-      variables[kTileStart] = at;
-      variables[kTileRows] = rows;
-      if (!job.rows) variables[kPosition] = variables_[kPosition] + at;
+      counters[kTileStart] = at;
+      counters[kTileRows] = rows;
+      if (!job.rows) counters[kPosition] = counters_[kPosition] + at;
       for (Int i = job.first_call; i < job.end_call; ++i) {
-        call(i, workers_[thread], variables);
+        call(i, workers_[thread], counters);
       }
-      ++variables[kTile];
+      ++counters[kTile];
     }
   }
 
-  void call(Int number, Worker& worker, const Variables& variables) {
+  void call(Int number, Worker& worker, const Counters& counters) {
     using Clock = std::chrono::steady_clock;
     const auto& [kernel, first, first_increment, end_increment] = plan_.calls[number];
     for (Int i = first_increment; i < end_increment; ++i) {
-      const auto& [argument, variable, step] = plan_.increments[i];
-      worker.arguments[argument] = worker.bases[argument] + step * variables[variable];
+      const auto& [argument, counter, step] = plan_.increments[i];
+      worker.arguments[argument] = worker.bases[argument] + step * counters[counter];
     }
     const Clock::time_point start = request_.times ? Clock::now() : Clock::time_point();
     if (invoke(kernel, worker.arguments.data() + first)) has_failed_ = true;
     if (!request_.times) return;
     request_.times[2 * number] +=
         std::chrono::duration<double>(Clock::now() - start).count();
-    request_.times[2 * number + 1] += variables[kTileStart] == 0;
+    request_.times[2 * number + 1] += counters[kTileStart] == 0;
   }
 
   // Clang's check of function types would read the bytes before the generated code.
@@ -262,7 +262,7 @@ class Runner {
   std::vector<std::array<std::int32_t, 2>> entry_ranges_;
   Int max_entries_ = 0;
   Arena arena_;
-  Variables variables_{};
+  Counters counters_{};
   std::vector<Worker> workers_;
   std::vector<Task> tasks_, unsorted_;
   std::vector<Int> ends_;

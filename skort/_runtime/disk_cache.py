@@ -1,7 +1,8 @@
 """Keeping what is slow to make in the user's cache folder, for later processes.
 
 A file is named by a digest of all that shaped it, and starts with a digest of its name
-and contents. So a folder that is absent, read-only, damaged or shared only costs time.
+and contents. So a folder that is absent, read-only, damaged or written by several
+processes at once only costs time.
 """
 
 from __future__ import annotations

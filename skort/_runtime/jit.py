@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import weakref
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from skort._runtime.fork_guard import fork_guard
 
 #: The operator library has these of the C library. LLVM aborts on an unknown name.
 _FUNCTIONS = ("erf", "exp", "floor", "log", "pow", "sin", "tanh")
+#: Level 1 is the quickest that keeps values in registers.
+_OPTIONS = {"opt": 1, "jit": True}
 
 
 class Target(NamedTuple):
@@ -105,14 +108,15 @@ def _close(*objects: Any) -> None:
 
 def _machine(target: Target) -> Any:
     architecture = _llvm().Target.from_triple(_llvm().get_process_triple())
-    return architecture.create_target_machine(target.processor, opt=1, jit=True)
+    return architecture.create_target_machine(target.processor, **_OPTIONS)
 
 
 @cache
 def _compiler(target: Target) -> tuple[Any, str]:
     """Return what compiles for a target, and all that its output depends on."""
     machine = _machine(target)
-    return machine, f"{_llvm().llvm_version_info} {machine.triple} {target.processor}"
+    versions = sys.modules["llvmlite"].__version__, _llvm().llvm_version_info
+    return machine, repr((versions, machine.triple, target.processor, _OPTIONS))
 
 
 def _compile(source: str, target: Target) -> bytes:

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skort._engines.fused.kernels.code import INT, Code, substitute
+from skort._engines.fused.kernels.code import FLOAT64, INT, Code
 from skort._engines.fused.kernels.operands import Number
+from skort._engines.fused.kernels.trees import substitute
 from skort._runtime import jit
 
 
-class Variable(IntEnum):
+class Counter(IntEnum):
     """What changes in a run, in the order of native/plan.h."""
 
     BATCH_ROWS = 0
@@ -41,15 +42,21 @@ class Variable(IntEnum):
 
 
 class Argument(NamedTuple):
-    """The address of `buffer`, plus `constant`, plus `step` times `variable`."""
+    """The address of `buffer`, plus `constant`, plus `step` times `counter`."""
 
     constant: int = 0
-    variable: Variable | None = None
+    counter: Counter | None = None
     step: int = 1
     buffer: Any = None
     dtype: np.dtype = INT
     #: Whether the kernel takes it as a matrix of one entry.
     is_number: bool = False
+
+
+class Literal(NamedTuple):
+    """A single number that is part of the code."""
+
+    number: float
 
 
 class _Parameter(NamedTuple):
@@ -94,5 +101,8 @@ def _compiled(
         term = code.argument(parameter.number, parameter.dtype)
         return Number(term) if parameter.is_number else term
 
-    kernel(code, *substitute(signature, _Parameter, load))
+    def write(literal: Literal) -> Number:
+        return Number(code.constant(literal.number, FLOAT64))
+
+    kernel(code, *substitute(substitute(signature, _Parameter, load), Literal, write))
     return jit.Function(str(code), target)

@@ -10,7 +10,7 @@ import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from skort._engines.fused import layout
-from skort._engines.fused.arguments import Call, Variable
+from skort._engines.fused.arguments import Call, Counter
 from skort._engines.fused.calls import Calls
 from skort._engines.fused.memory import Slot
 from skort._engines.fused.plan import Plan
@@ -73,8 +73,8 @@ class EncodedPlan:
             self._serial(map(calls.read_state, plan.state)) + self._stages(plan.before),
             self._serial(map(calls.clear, totals)),
             step,
-            self._serial(calls.write_state(x, Variable.EPOCH) for x in totals),
-            self._serial(calls.write_state(x, Variable.KEPT_EPOCH) for x in others),
+            self._serial(calls.write_state(x, Counter.EPOCH) for x in totals),
+            self._serial(calls.write_state(x, Counter.KEPT_EPOCH) for x in others),
         ]
         self.words = [ROW_MULTIPLE, int(step_loops)]
         for part in parts:
@@ -138,8 +138,8 @@ class EncodedPlan:
             function, arguments = call.compile(self._target)
             starts = len(self._arguments), len(self._increments)
             for x in arguments:
-                if x.variable is not None:
-                    self._increments.append([len(self._arguments), x.variable, x.step])
+                if x.counter is not None:
+                    self._increments.append([len(self._arguments), x.counter, x.step])
                 self._arguments.append([self._number_of(x.buffer), x.constant])
             self._calls.append([function.address, *starts, len(self._increments)])
             self.functions.append(function)

@@ -25,8 +25,6 @@ from skort._graph.tensor import ROWS
 #: These need no kernel.
 _AT_HAND = ("view", "state", "sparse", "number", "count")
 
-Readers = dict[Value, list[Value]]
-
 
 @dataclass(eq=False)
 class Kernel:
@@ -36,7 +34,7 @@ class Kernel:
 
     def __post_init__(self) -> None:
         self.last = self.values[-1]
-        self.totals = [x for x in self.values if x.op == "reduce"]
+        self.reductions = [x for x in self.values if x.op == "reduce"]
         self.is_map = self.last.op in ENTRYWISE or self.last.op in ("when", "reduce")
         #: That of the matrix that it goes through.
         self.size = _loop_size(self.last) if self.is_map else self.last.size
@@ -46,14 +44,14 @@ class Kernel:
         #: The input that its output starts as.
         self.base = self.last.inputs[0] if self.last.op in UPDATES else None
         #: Whether its totals are those of columns, or it is a product that has them.
-        self.sums_rows = any(_axis(x) == 0 for x in self.totals) or (
+        self.sums_rows = any(_axis(x) == 0 for x in self.reductions) or (
             self.last.op == "product" and self.last.option
         )
 
     @property
     def name(self) -> str:
         parts = "+".join(dict.fromkeys(value.part for value in self.values))
-        if not self.is_map or self.totals == self.outputs:
+        if not self.is_map or self.reductions == self.outputs:
             return f"{parts}: {self.last.op}"
         return f"{parts}: {'formula' if self.size == SCALAR else 'map'}"
 
@@ -61,7 +59,7 @@ class Kernel:
 def fuse(step: Lowered, sums_by_chunk: bool) -> list[Kernel]:
     """With `sums_by_chunk`, a sum over the batch may be taken along with its rows."""
     values = values_of(step.results)
-    readers: Readers = defaultdict(list)
+    readers: dict[Value, list[Value]] = defaultdict(list)
     for value in values:
         for x in value.inputs:
             readers[x].append(value)
@@ -91,7 +89,10 @@ class _Grouping:
     """Sets of values that share a kernel, each known by one of them, its leader."""
 
     def __init__(
-        self, values: list[Value], readers: Readers, results: set[Value]
+        self,
+        values: list[Value],
+        readers: dict[Value, list[Value]],
+        results: set[Value],
     ) -> None:
         #: The longest chain of kernels from a leader to the end of the step.
         self.depth: dict[Value, int] = {}
@@ -101,6 +102,8 @@ class _Grouping:
         self._private: dict[Value, list[Value]] = defaultdict(list)
         #: For a leader: the axis that its kernel reduces.
         self._axes: dict[Value, int] = {}
+        #: The leaders that a reduction has moved to.
+        self._hosts: set[Value] = set()
         for x in reversed(values):
             owner = None if x in results else self._sole_user(x)
             if owner is None:
@@ -119,6 +122,8 @@ class _Grouping:
 
     def move_up(self, total: Value) -> None:
         """Put a reduction in an earlier kernel that makes or reads its terms."""
+        if total in self._hosts:  # its guests' inputs may not be ready any earlier
+            return
         own = [total, *self._private[total]]
         inputs = [x for y in own for x in y.inputs if x not in own]
         terms = [x for x in inputs if x.size == total.inputs[0].size]
@@ -126,9 +131,16 @@ class _Grouping:
         for host in (self.leader(y) for x in terms for y in (x, *self._readers[x])):
             if host is not total and self._can_host(host, total, inputs):
                 self._parents[total], self._axes[host] = host, _axis(total)
+                self._hosts.add(host)
                 return
 
     def _can_host(self, host: Value, total: Value, inputs: list[Value]) -> bool:
+        """Each input must come from the host's own loop, or from a deeper kernel.
+
+        Then depth still falls along every edge between kernels, so there is no cycle. A
+        value that is made of nothing in the step can't close one either.
+        """
+
         def is_ready(x: Value) -> bool:
             if not x.root.inputs or x.varies != host.varies:
                 return True

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skort._engines.fused.arguments import Argument, Variable
+from skort._engines.fused.arguments import Argument, Counter, Literal
 from skort._engines.fused.kernels.code import FLOAT64, INT, POINTER
 from skort._engines.fused.kernels.operands import LINE, Matrix, Order, Table, Width
 from skort._engines.fused.kernels.sparse import SparseBatch
@@ -23,19 +23,21 @@ ORDER, ENTRY_RANGES, HYPERPARAMETERS = "order", "entry ranges", "hyperparameters
 INDICES, INDPTR = "indices", "indptr"
 #: Rows that are a multiple of this apart would compete for a few of the cache's sets.
 _ALIASING_BYTES = 512
+#: Other numbers are arguments, so that the code holds nothing of a user's model.
+_LITERALS = (0.0, 1.0, -1.0, 0.5, 2.0)
 
 
-def fixed(n: Any) -> Any:
-    """Return a number that is the same throughout a run, but not in the code."""
+def passed(n: Any) -> Any:
+    """Return a number that the code takes as an argument, and so serves others too."""
     return Argument(n)
 
 
-def address(buffer: Any, offset: int = 0, variable: Any = None, step: int = 1) -> Any:
-    return Argument(offset, variable, step, buffer, POINTER)
+def address(buffer: Any, offset: int = 0, counter: Any = None, step: int = 1) -> Any:
+    return Argument(offset, counter, step, buffer, POINTER)
 
 
-def current(variable: Variable) -> Any:
-    return Argument(variable=variable)
+def current(counter: Counter) -> Any:
+    return Argument(counter=counter)
 
 
 def length(n: Any, split: Any = None) -> Any:
@@ -43,13 +45,20 @@ def length(n: Any, split: Any = None) -> Any:
     if n == 1:
         return 1
     if n == split:
-        return current(Variable.TILE_ROWS)
-    symbols = {ROWS: Variable.BATCH_ROWS, ENTRIES: Variable.ENTRIES}
+        return current(Counter.TILE_ROWS)
+    symbols = {ROWS: Counter.BATCH_ROWS, ENTRIES: Counter.ENTRIES}
     return current(symbols[n]) if n in symbols else Argument(n)
 
 
 def _round_up(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
+
+
+def _unpadded(x: Value) -> Matrix:
+    tensor, columns = x.option, x.size[1]
+    dtype = np.dtype(np.uint8) if tensor.dtype == bool else tensor.dtype
+    data = address((x.op, tensor))
+    return Matrix(dtype, data, length(columns), columns > 1, x.size == SCALAR)
 
 
 class Layout:
@@ -98,43 +107,44 @@ class Layout:
     def operand(self, x: Value, split: Any = None) -> Any:
         """Return `x`, from the tile's first row on if its rows are `split`."""
         root, (rows, columns) = x.root, x.size
+        if x.op == "number" and x.option in _LITERALS:
+            return Literal(x.option)
         if x.op == "number":
             (bits,) = struct.unpack("q", struct.pack("d", x.option))
             return Argument(bits, dtype=FLOAT64, is_number=True)
         if x.op == "count":
-            return self._batch_size()
+            rows = Argument(counter=Counter.BATCH_ROWS, is_number=True)
+            return Literal(1.0) if self._plan.program.one_row else rows
         if (slot := self._plan.slots.get(root)) is None:
-            return self.outside(root)
+            return self.table(root) if root.op == "rows" else self.outside(root)
         stride = self.stride(x)
         data = address(slot)
         if rows == split and not slot.tile_rows:
-            data = address(slot, 0, Variable.TILE_START, stride * x.dtype.itemsize)
+            data = address(slot, 0, Counter.TILE_START, stride * x.dtype.itemsize)
         return Matrix(x.dtype, data, None if rows == 1 else length(stride), columns > 1)
 
     def chunk_sum(self, x: Value) -> Matrix:
         """Return this chunk's copy of a sum."""
         slot = self._plan.slots[x]
-        data = address(slot, 0, Variable.CHUNK, self.copy_bytes(slot))
+        data = address(slot, 0, Counter.CHUNK, self.copy_bytes(slot))
         return self.operand(x)._replace(data=data)
 
-    def outside(self, x: Value, buffer: Any = None) -> Matrix | Table:
-        """Return an input, a table, an output or a part of the state, where it lies."""
-        tensor, (rows, columns) = x.option, x.size
-        if tensor in self._hyperparameters:
-            offset = FLOAT64.itemsize * self._hyperparameters[tensor]
+    def outside(self, x: Value) -> Matrix:
+        """Return an input or a part of the state, where the caller has it."""
+        if x.option in self._hyperparameters:
+            offset = FLOAT64.itemsize * self._hyperparameters[x.option]
             return Matrix(FLOAT64, address(HYPERPARAMETERS, offset), None, False)
-        dtype = np.dtype(np.uint8) if tensor.dtype == bool else tensor.dtype
-        data = buffer or address((x.op, tensor))
-        whole = Matrix(dtype, data, length(columns), columns > 1, x.size == SCALAR)
-        if x.op not in ("rows", "write"):
-            return whole._replace(stride=None) if rows == 1 else whole
-        if x.op == "write" or tensor in self._streams:
-            return Table(whole, current(Variable.POSITION), None, False)
-        is_first = tensor not in self._prefetched
-        self._prefetched.add(tensor)
-        counts = current(Variable.IS_ORDERED), current(Variable.END)
+        return _unpadded(x)._replace(stride=None) if x.size[0] == 1 else _unpadded(x)
+
+    def table(self, x: Value) -> Table:
+        """Return the batch's rows of a table or output. Its first reader prefetches."""
+        if x.op == "write" or x.option in self._streams:
+            return Table(_unpadded(x), current(Counter.POSITION), None, False)
+        is_first = x.option not in self._prefetched
+        self._prefetched.add(x.option)
+        counts = current(Counter.IS_ORDERED), current(Counter.END)
         order = Order(Matrix(INT, address(ORDER)), *counts)
-        return Table(whole, current(Variable.POSITION), order, is_first)
+        return Table(_unpadded(x), current(Counter.POSITION), order, is_first)
 
     def sparse_batch(self, split: Any) -> SparseBatch:
         program = self._plan.program
@@ -143,17 +153,12 @@ class Layout:
         return SparseBatch(
             Matrix(X.dtype, address(("rows", X))),
             Matrix(np.dtype(np.uint32), address(INDICES)),
-            fixed(X.shape[1]),
+            passed(X.shape[1]),
             self.entry_ranges(),
-            current(Variable.POSITION),
+            current(Counter.POSITION),
             length(1 if program.one_row else ROWS, split),
-            current(Variable.END),
+            current(Counter.END),
         )
 
     def entry_ranges(self) -> Matrix:
         return Matrix(np.dtype(np.int32), address(ENTRY_RANGES), 2)
-
-    def _batch_size(self) -> Argument:
-        if self._plan.program.one_row:
-            return Argument(1, is_number=True)
-        return Argument(variable=Variable.BATCH_ROWS, is_number=True)

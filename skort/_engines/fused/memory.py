@@ -53,6 +53,7 @@ class Memory:
         #: An input or a table that has no slot is read where it lies.
         self.slots = {x: Slot(x.dtype, x.size) for x in step.state}
         self._holders = {slot: x for x, slot in self.slots.items()}
+        self._state_slots = set(self._holders)
         self._replaced, self._final = replaced_by(step), set(step.state.values())
         jobs = [(i, job) for i, stage in enumerate([*once, *stages]) for job in stage]
         #: Each kernel's stage, job, and turn in the job.
@@ -118,18 +119,20 @@ class Memory:
         return all(self._places[y][1] is job for y, _ in self._readers[x])
 
     def _shared_slot(self, kernel: Kernel, x: Value) -> Slot:
-        """Take the slot of its base or of the state that it replaces, if free."""
-        base = kernel.base if kernel.base is not None and kernel.base.varies else None
-        state = self._replaced.get(x)
-        if base is not None and base.op == "state" and base is not state:
-            base = None
-        for earlier in (base, state):
-            slot = None if earlier is None else self.slots.get(earlier)
+        """Take the slot of its base or of the state that it replaces, if free.
+
+        No other state's slot will do: the step's last copies may overwrite that.
+        """
+        base, state = kernel.base, self._replaced.get(x)
+        own = None if state is None else self.slots[state]
+        inherited = self.slots.get(base) if base is not None and base.varies else None
+        for slot in (None if inherited in self._state_slots else inherited, own):
             if slot in self._holders and self._is_free(self._holders[slot], kernel, x):
                 return slot
         return Slot(x.dtype, x.size)
 
     def _is_free(self, holder: Value, kernel: Kernel, x: Value) -> bool:
+        """Return whether every read of `holder` comes before `x` would overwrite it."""
         if (holder.dtype, holder.size) != (x.dtype, x.size):
             return False
         if holder in self._final or holder in kernel.outputs:

@@ -89,10 +89,10 @@ def _is_read_in_place(x: Value, readers: Readers) -> bool:
     """Return whether `x` is an input or a table, of which no reader needs a copy."""
 
     def takes_rows(reader: Kernel) -> bool:
+        """A map must go along the table's own rows, as it goes along its own."""
         is_column = x.size[1] == 1 and x.size != SCALAR
-        return (
-            reader.is_map and not is_column and (x.size[0] == 1 or not reader.sums_rows)
-        )
+        is_by_row = reader.size[0] == x.size[0] and not reader.sums_rows
+        return reader.is_map and is_by_row and not is_column
 
     def takes_input(reader: Kernel) -> bool:
         if reader.last.op == "product" and reader.last.inputs[0] is not x:

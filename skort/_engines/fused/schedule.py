@@ -49,7 +49,7 @@ class Job(NamedTuple):
     def chunk_sums(self) -> list[Value]:
         """Return the sums of which each chunk has its own."""
         summing = [k for k in self.kernels if k.sums_rows and self.rows == ROWS]
-        return [x for kernel in summing for x in kernel.totals or kernel.outputs]
+        return [x for kernel in summing for x in kernel.reductions or kernel.outputs]
 
     @property
     def tile_rows(self) -> int:
@@ -118,6 +118,7 @@ def in_order(kernels: Sequence[Kernel], replaced: dict[Value, Value]) -> list[Ke
             wishes[i].discard(done)
             if not needs[i]:
                 heapq.heappush(ready, (bool(wishes[i]), i))
+    assert len(order) == len(kernels), "the kernels form a cycle"
     return list(order.values())
 
 

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skort._engines.fused.kernels.arithmetic import OPERATIONS
+from skort._engines.fused.kernels.code import FLOAT64
 
 #: Rows, which may be symbolic, and columns.
 Size = tuple[Any, Any]
 SCALAR: Size = (1, 1)
-FLOAT64 = np.dtype(np.float64)
 
 #: Of these, "same" broadcasts its input, or changes the type of a single number.
 ENTRYWISE = frozenset(OPERATIONS)
@@ -133,7 +133,9 @@ class Builder:
         size = _broadcast(xs)
         xs = [self._operand(x, dtype) for x in xs]
         for base, term in permutations(xs, 2) if op == "add" else ():
-            if term.op == "sparse_add" and term.inputs[0].is_number(0):
+            if (term.op, term.size) == ("sparse_add", size) and term.inputs[
+                0
+            ].is_number(0):
                 return self.make("sparse_add", [base, term.inputs[1]], dtype, size)
         return self.make(op, xs, FLOAT64 if size == SCALAR else dtype, size)
 

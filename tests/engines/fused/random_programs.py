@@ -88,3 +88,47 @@ def random_case(seed):
     order = rng.integers(n_rows + 3, size=n_rows) if rng.random() < 0.7 else None
     batches = Batches([table], order, n_rows, batch_size)
     return program, (batches, (), *(((), values) if trains else (values, ())))
+
+
+def tangled_case(seed):
+    """As `random_case`, but values are shared, and any may become any state."""
+    rng = np.random.default_rng(seed)
+    n, one_row = int(rng.choice([3, 20])), rng.random() < 0.3
+    program = Program("tangled", one_row)
+    shapes = [(n, n), (n, n), (n, 1), (1, n), (1, n), (1, 1)]
+    fixed = [program.variable(f"s{i}", float, x) for i, x in enumerate(shapes)]
+    by_row = [program.table("x", float, n), program.table("y", float, 1)]
+
+    def recent(values):
+        return values[-1 - min(len(values) - 1, int(rng.exponential(3)))]
+
+    for _ in range(16):
+        a, b, c = (recent(fixed) for _ in range(3))
+        x, y = recent(by_row), recent(by_row)
+        axis, is_large = int(rng.integers(2)), ops.sum(c) > 0.123
+        choices = [
+            (fixed, a + b),
+            (fixed, ops.tanh(a * b)),
+            (fixed, ops.mean(a * b, axis, True)),
+            (fixed, op("Transpose", a, perm=[1, 0])),
+            (fixed, ops.where(is_large, a, b)),
+            (fixed, ops.where(is_large, c, b) + ops.where(is_large, a, b)),
+            (fixed, 0.01 * op("Gemm", x, y, transA=1)),
+            (fixed, a + ops.mean(x, 0, True)),
+            (fixed, 0.1 * a @ b if a.shape[1] == b.shape[0] else a),
+            (by_row, 0.1 * x @ a if x.shape[1] == a.shape[0] else x),
+            (by_row, ops.tanh(x * y)),
+            (
+                by_row,
+                ops.mean(x * op("ReduceMax", y, [1]), 1, True)
+                + ops.mean(x * y, 1, True),
+            ),
+        ]
+        values, new = choices[rng.integers(len(choices))]
+        values.append(new)
+    for old in list(program.state):
+        program.update(old, recent([x for x in fixed if x.shape == old.shape]))
+    size = 1 if one_row else 100
+    tables = [rng.normal(size=(size + 2, width)) for width in (n, 1)]
+    state = [0.5 * rng.normal(size=shape) for shape in shapes]
+    return program, (Batches(tables, None, size + 2, size), (), (), state)

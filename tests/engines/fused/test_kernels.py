@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from random_programs import random_case
+from random_programs import random_case, tangled_case
 
 from skort import ops
 from skort._engines.choice import compile_program
@@ -38,6 +38,18 @@ def fused(program):
     return compile_program(program, "fused", CPU)
 
 
+def assert_engines_agree(program, arguments, seed=""):
+    """The fused engine must also give the same bits on any number of threads."""
+    expected = compile_program(program, "standard", CPU).run(*arguments, 1)
+    executable = fused(program)
+    one, *more = (executable.run(*arguments, n) for n in (1, 2, 5))
+    for actual, wanted, *others in zip(one, expected, *more, strict=True):
+        scale = 500 * np.finfo(actual.dtype).eps * max(1, abs(wanted).max())
+        assert_allclose(actual, wanted, 0, scale, strict=True, err_msg=seed)
+        for other in others:
+            assert_array_equal(other, actual, err_msg=seed)
+
+
 def applied(function, x):
     program = Program("f")
     column = program.table("x", x.dtype, 1)
@@ -53,15 +65,44 @@ def test_random_programs_agree_with_the_standard_engine(seeds, target, monkeypat
         monkeypatch.setattr(schedule, "_CHUNK_WORK", [1, 10**6][seed % 5 == 0])
         monkeypatch.setattr(schedule, "_CHUNK_SUM_BYTES", [10**6, -1][seed % 3 == 0])
         monkeypatch.setattr(plan, "_COPIED_BYTES", [0, 10**6][seed % 2])
-        program, arguments = random_case(seed)
-        expected = compile_program(program, "standard", CPU).run(*arguments, 1)
-        executable = fused(program)
-        one, *more = (executable.run(*arguments, n) for n in (1, 2, 5))
-        for actual, wanted, *others in zip(one, expected, *more, strict=True):
-            scale = 500 * np.finfo(actual.dtype).eps * max(1, abs(wanted).max())
-            assert_allclose(actual, wanted, 0, scale, strict=True, err_msg=seed)
-            for other in others:
-                assert_array_equal(other, actual, err_msg=seed)
+        assert_engines_agree(*random_case(seed), seed)
+
+
+@pytest.mark.parametrize("seeds", np.arange(120).reshape(3, -1).tolist(), ids=min)
+def test_tangled_programs_agree_with_the_standard_engine(seeds, monkeypatch):
+    monkeypatch.setattr(schedule, "_CHUNK_WORK", 1)
+    for seed in seeds:
+        assert_engines_agree(*tangled_case(seed), seed)
+
+
+def test_a_reduction_stays_behind_what_its_guests_read():
+    program = Program("reductions")
+    x = ops.tanh(program.table("x", np.float64, 5))
+    largest = op("ReduceMax", x, [1])
+    program.outputs["y"] = (
+        ops.sum(x * largest, 1, True) + ops.sum(x * x, 1, True) + largest
+    )
+    X = np.random.default_rng(0).normal(size=(40, 5))
+    assert_engines_agree(program, (Batches([X], None, 40, 10), (), (), ()))
+
+
+def test_two_conditional_updates_of_one_value():
+    program = Program("updates")
+    x = program.table("x", np.float64, 5)
+    w, v = (program.variable(name, np.float64, (5,)) for name in "wv")
+    shared = w * 0.5 + ops.sum(x, 0)
+    program.update(w, ops.where(ops.sum(x) > -1e9, v + 1, shared))
+    program.update(v, ops.where(ops.sum(x) > 1e9, v * 3, shared))
+    state = [np.ones(5), np.full(5, 7.0)]
+    assert_engines_agree(program, (Batches([np.eye(5)], None, 5, 5), (), (), state))
+
+
+def test_one_row_is_broadcast_over_a_matrix():
+    program = Program("broadcast", one_row=True)
+    x, w = program.table("x", np.float64, 5), program.variable("w", np.float64, (3, 5))
+    program.update(w, w + ops.sum(x, 0))
+    batches = Batches([np.eye(5)], None, 2, 1)
+    assert_engines_agree(program, (batches, (), (), [np.zeros((3, 5))]))
 
 
 @DTYPES

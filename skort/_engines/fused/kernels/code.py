@@ -105,6 +105,22 @@ class Term:
         return self.code.emit(text, dtype, self.lanes)
 
 
+class Constant(Term):
+    """One number in every lane. It stays a constant, which LLVM can then fold."""
+
+    def __init__(self, code: Code, number: float, dtype: np.dtype, lanes: int) -> None:
+        text = _literal(number, dtype)
+        text = text if lanes == 1 else f"splat ({type_name(dtype)} {text})"
+        super().__init__(code, text, dtype, lanes)
+        self._number = number
+
+    def astype(self, dtype: np.dtype) -> Term:
+        return Constant(self.code, self._number, dtype, self.lanes)
+
+    def broadcast(self, lanes: int) -> Term:
+        return Constant(self.code, self._number, self.dtype, lanes)
+
+
 #: A size or a place: an `int` if it is known when the code is written.
 Index = Term | int
 
@@ -143,7 +159,7 @@ def where(condition: Term | bool, a: Term | float, b: Term | float) -> Any:
     return a.code.emit(f"select {condition}, {a}, {b}", a.dtype, a.lanes)
 
 
-def least(a: Index, b: Index) -> Index:
+def smaller(a: Index, b: Index) -> Index:
     return where(a < b, a, b)
 
 
@@ -200,9 +216,7 @@ class Code:
         if isinstance(value, Sequence):
             entries = (f"{type_name(dtype)} {_literal(x, dtype)}" for x in value)
             return Term(self, f"<{', '.join(entries)}>", dtype, lanes)
-        text = _literal(value, dtype)
-        text = text if lanes == 1 else f"splat ({type_name(dtype)} {text})"
-        return Term(self, text, dtype, lanes)
+        return Constant(self, value, dtype, lanes)
 
     def variable(self, first: Index) -> Variable:
         """Return a variable, which lasts to the end of the current block."""
@@ -224,7 +238,10 @@ class Code:
         del self._variables[n_outside:]
 
     @contextmanager
-    def when(self, condition: Term) -> Iterator[None]:
+    def when(self, condition: Term | bool) -> Iterator[None]:
+        if condition is True:
+            yield
+            return
         before, inside, after = self._block, self._new_label(), self._new_label()
         names = [x.name for x in self._variables]
         self.execute(f"br {condition}, label %{inside}, label %{after}")
@@ -296,16 +313,3 @@ def _literal(value: float, dtype: np.dtype) -> str:
     if dtype.kind != "f":
         return str(int(value))
     return f"0x{struct.pack('>d', dtype.type(value)).hex()}"
-
-
-def substitute(tree: Any, kind: type, function: Callable[[Any], Any]) -> Any:
-    """Return nested tuples with `function` applied to each part of that kind."""
-    parts = [
-        function(x)
-        if type(x) is kind
-        else substitute(x, kind, function)
-        if isinstance(x, tuple)
-        else x
-        for x in tree
-    ]
-    return tuple.__new__(type(tree), parts)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skort._engines.fused.kernels.code import Code, Term, substitute
+from skort._engines.fused.kernels.code import Code, Term
 from skort._engines.fused.kernels.operands import Matrix, Number, index_at
+from skort._engines.fused.kernels.trees import substitute
 
 
 class Register(NamedTuple):

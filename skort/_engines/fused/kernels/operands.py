@@ -13,7 +13,7 @@ from skort._engines.fused.kernels.code import (
     Code,
     Index,
     Term,
-    least,
+    smaller,
     suffix,
     type_name,
     where,
@@ -41,6 +41,10 @@ class Vector(NamedTuple):
         places = self.n_filled.code.constant(range(self.lanes), dtype, self.lanes)
         return places < self.n_filled.astype(dtype)
 
+    def filled(self, x: Term, neutral: float) -> Term:
+        """Return `x`, with `neutral` in the lanes that the row lacks."""
+        return x if self.n_filled is None else where(self.mask(x.dtype), x, neutral)
+
 
 FIRST = Vector(0)
 
@@ -58,7 +62,8 @@ class Width(NamedTuple):
         exact = exact and self.lanes > 1
         if not self.is_one_vector:
             if exact:
-                last = where(self.columns > 0, self.columns - 1, 0) & -self.lanes
+                last_entry = where(self.columns > 0, self.columns - 1, 0)
+                last = last_entry & ~(self.lanes - 1)  # rounded down to whole vectors
             with code.loop(0, last if exact else self.columns, self.lanes) as start:
                 yield Vector(start, self.lanes)
         if exact or self.is_one_vector:
@@ -76,7 +81,7 @@ class Matrix(NamedTuple):
     #: Whether each row has room for whole vectors. The spare lanes hold anything.
     is_padded: bool = True
     #: The address of a row that is read later. Each load asks for the same part of it.
-    coming: Term | None = None
+    row_ahead: Term | None = None
 
     @property
     def has_rows(self) -> bool:
@@ -105,8 +110,8 @@ class Matrix(NamedTuple):
         code, dtype, size = self.data.code, self.dtype, self.dtype.itemsize
         start, lanes, n_filled = at if self.has_columns else FIRST
         address = self.address(start)
-        if self.coming is not None:
-            self._replace(data=self.coming).prefetch(start)
+        if self.row_ahead is not None:
+            self._replace(data=self.row_ahead).prefetch(start)
         if n_filled is None or self.is_padded:
             text = f"load {type_name(dtype, lanes)}, {address}, align {size}"
             return code.emit(text, dtype, lanes)
@@ -174,10 +179,10 @@ class Table(NamedTuple):
         row = whole.row(position if order is None else order.row_at(position))
         if order is None or not self.prefetches:
             return row
-        coming = whole.row(order.row_at(least(position + ROWS_AHEAD, order.end - 1)))
+        ahead = whole.row(order.row_at(smaller(position + ROWS_AHEAD, order.end - 1)))
         if whole.has_columns:  # a row may end in a line in which no vector starts
-            coming.prefetch(whole.stride - 1)
-        return row._replace(coming=coming.data)
+            ahead.prefetch(whole.stride - 1)
+        return row._replace(row_ahead=ahead.data)
 
 
 class Number:
@@ -198,6 +203,9 @@ class Number:
     def store(self, x: Term, at: Vector = FIRST) -> None:
         """Only for use outside a kernel's own loops and branches."""
         self.value = x.astype(self.dtype)
+
+
+Operand = Matrix | Table | Number
 
 
 def index_at(indices: Matrix, entry: Index) -> Term:

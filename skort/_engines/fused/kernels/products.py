@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from skort._engines.fused.kernels.code import Code, Index, Term, least, shuffle, where
+from skort._engines.fused.kernels.code import Code, Index, Term, shuffle, smaller, where
 from skort._engines.fused.kernels.operands import Matrix, Vector
 
 #: The heights of a block. A lower one would be no faster: it waits for its own sums.
@@ -42,18 +42,18 @@ def product(
     rows: Term,
     columns: Term,
     panel: Panel,
-    goes_on: Term,
+    accumulates: Term,
 ) -> None:
-    """Multiply. Unless `goes_on` is 0, add the product to what `out` holds."""
+    """Multiply. Unless `accumulates` is 0, add the product to what `out` holds."""
     left, left_step, right, depth = factors
     with code.loop(0, depth, panel.depth) as k:
         part = Factors(
             left.from_column(k * left_step),
             left_step,
             right.from_column(k * right.stride),
-            least(panel.depth, depth - k),
+            smaller(panel.depth, depth - k),
         )
-        adds = (goes_on | k) != 0
+        adds = (accumulates | k) != 0
         j = code.variable(0)
         for n_vectors in range(panel.n_vectors, 0, -1):
             vectors = [Vector(v * panel.lanes, panel.lanes) for v in range(n_vectors)]
@@ -96,7 +96,7 @@ def _column_of_blocks(
 
     def take_block(height: int) -> None:
         # One that is too high computes the last row more than once.
-        numbers = [i.value, *(least(i + r, rows - 1) for r in range(1, height))]
+        numbers = [i.value, *(smaller(i + r, rows - 1) for r in range(1, height))]
         _block(code, out, factors, numbers, vectors, adds)
         i.set(i + height)
 
@@ -152,7 +152,7 @@ def transpose(
         for half in (range(lanes // 2), range(lanes // 2, lanes))
     ]
     with code.loop(0, columns, lanes) as j:
-        source_rows = [source.row(least(j + r, columns - 1)) for r in range(lanes)]
+        source_rows = [source.row(smaller(j + r, columns - 1)) for r in range(lanes)]
         with code.loop(0, rows, lanes) as i:
             square = [row.load(Vector(i, lanes)) for row in source_rows]
             # Interleaving the upper half with the lower, log2(lanes) times, transposes.
@@ -161,4 +161,4 @@ def transpose(
                 square = [shuffle(a, b, half) for a, b in pairs for half in halves]
             # Rows past the end land on the last one, before its own entries do.
             for r in reversed(range(lanes)):
-                out.row(least(i + r, rows - 1)).store(square[r], Vector(j, lanes))
+                out.row(smaller(i + r, rows - 1)).store(square[r], Vector(j, lanes))

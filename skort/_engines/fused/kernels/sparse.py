@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from skort._engines.fused.kernels.code import Code, Index, Term, least
+from skort._engines.fused.kernels.code import Code, Index, Term, smaller
 from skort._engines.fused.kernels.operands import (
     LINE,
     ROWS_AHEAD,
@@ -30,7 +30,7 @@ class SparseBatch(NamedTuple):
     end: Any
 
     def range_of(self, i: Index) -> tuple[Term, Term]:
-        bounds = self.ranges.row(least(self.position + i, self.end - 1))
+        bounds = self.ranges.row(smaller(self.position + i, self.end - 1))
         return index_at(bounds, 0), index_at(bounds, 1)
 
     @contextmanager
@@ -80,14 +80,14 @@ def sparse_add(
     with code.loop(0, batch.n_rows) as i:
         factor = factors.row(i)
         # With a margin loss, most rows move nothing.
-        moves = factor.load() != 0 if width.lanes == 1 else code.constant(1) != 0
+        moves = width.lanes > 1 or factor.load() != 0
         with code.when(moves), batch.entries(code, i) as (value, column):
             row = out.row(column)
             for at in width.vectors(code):
                 row.store(row.load(at) + value * factor.load(at).astype(out.dtype), at)
 
 
-def sparse_values(code: Code, batch: SparseBatch, out: Matrix, width: Width) -> None:
+def sparse_values(code: Code, batch: SparseBatch, out: Matrix) -> None:
     with batch.all_entries(code) as (number, value, _):
         out.row(number).store(value)
 
