@@ -20,9 +20,26 @@ SELECTING = frozenset({"Clip", "Max", "Min", "Where"})
 #: Operators whose rules turn zeros into zeros, whatever their inputs hold.
 _LINEAR = frozenset(
     {
-        *("Add", "Cast", "CastLike", "Identity", "Mean", "Neg", "Sub", "Sum"),
-        *("Concat", "Expand", "Flatten", "Reshape", "Slice", "Split", "Squeeze"),
-        *("Gather", "ReduceMean", "ReduceSum", "Transpose", "Unsqueeze"),
+        "Add",
+        "Cast",
+        "CastLike",
+        "Identity",
+        "Mean",
+        "Neg",
+        "Sub",
+        "Sum",
+        "Concat",
+        "Expand",
+        "Flatten",
+        "Reshape",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "Gather",
+        "ReduceMean",
+        "ReduceSum",
+        "Transpose",
+        "Unsqueeze",
     }
 )
 

@@ -249,13 +249,16 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         n_outputs = task.count_outputs(samples.y)
         held_out = self._validation_samples(task, n_outputs, *validation)
         dtype = self._training_dtype(X, resume)
-        how = generator, incremental, resume, self._compute(), self.verbose
-        return task, FitCall(samples, held_out, dtype, n_outputs, *how)
+        data_set = samples, held_out, dtype, n_outputs, generator, incremental, resume
+        max_iter: Any = 1 if incremental else self.max_iter
+        max_iter = max_iter if max_iter == "auto" else int(max_iter)
+        params = self._compute(), max_iter, bool(self.early_stopping), self.verbose
+        return task, FitCall(*data_set, *params)
 
-    def _extended_curve(self, more: Sequence[float], call: FitCall) -> list[float]:
+    def _extended_curve(self, more: Sequence[float], solver: Solver) -> list[float]:
         """Return `loss_curve_` with this call's epochs, as the last act of the call."""
         curve = getattr(self, "loss_curve_", [])
-        is_last = call.incremental and not hasattr(self, "_skl_callbacks")
+        is_last = solver.call.incremental and not hasattr(self, "_skl_callbacks")
         if is_last and len(curve) > _LONG_CURVE:
             curve.extend(more)
             return curve
@@ -282,9 +285,6 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
             self._validate_params()
             self._checked_params = current
         self._check_combinations(incremental)
-
-    def _n_epochs(self, call: FitCall) -> int:
-        return 1 if call.incremental else int(self.max_iter)
 
     def _checked_X(self, X: Any) -> Any:
         return check_X(self, X)

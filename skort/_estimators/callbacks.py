@@ -50,7 +50,7 @@ def _watched_fit(
     method = "partial_fit" if solver.call.incremental else "fit"
     begin, end = _hook_arguments(estimator, method, *data)
     context = estimator._init_callback_context(
-        task_name=method, max_subtasks=solver.max_iter
+        task_name=method, max_subtasks=solver.call.max_iter
     )
     # There is no fitted model yet.
     context.call_on_fit_task_begin(**begin | {"reconstruction_attributes": None})

@@ -254,7 +254,7 @@ class BaseGraphEstimator(BaseNeuralEstimator):
         budget = get_config()["working_memory"] * 2**20
         (network, data), *held_out = skip_frozen_part(parts, budget, call.compute)
 
-        settings = self._settings(network, task, call)
+        settings = self._settings(network, task)
         groups, rates = rate_groups(
             self.learning_rates, self.learning_rate_init, fitted
         )

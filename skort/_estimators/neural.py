@@ -17,16 +17,9 @@ from skort._graph.network import Network
 from skort._solvers.lbfgs import LbfgsSolver
 from skort._solvers.loop import FitCall, Solver
 from skort._solvers.network import NetworkSolver
-from skort._solvers.network_state import (
-    History,
-    NetworkSettings,
-    NetworkState,
-    Optimizer,
-)
+from skort._solvers.network_state import NetworkSettings, Optimizer
 from skort._steps.dropout import threshold_of
 from skort._steps.network_step import NetworkHyperparameters, NetworkStep
-
-_VALIDATION = "validation_scores_", "validation_loss_curve_", "best_validation_score_"
 
 
 class BaseNeuralEstimator(BaseORTEstimator):
@@ -37,7 +30,9 @@ class BaseNeuralEstimator(BaseORTEstimator):
         "best_loss_",
         "target_mean_",
         "target_scale_",
-        *_VALIDATION,
+        "validation_scores_",
+        "validation_loss_curve_",
+        "best_validation_score_",
         "_optimizer",
         "_no_improvement_count",
         "_n_steps",
@@ -45,12 +40,6 @@ class BaseNeuralEstimator(BaseORTEstimator):
     )
     _optimizer: Optimizer | None = None
     _no_improvement_count = 0
-    _n_steps = 0
-    _dropout_seed: int | None = None
-    best_loss_: float | None
-    best_validation_score_: float | None
-    loss_curve_: list[float]
-    validation_scores_: list[float] | None
 
     alpha: float
     batch_size: int | str
@@ -120,12 +109,6 @@ class BaseNeuralEstimator(BaseORTEstimator):
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
     def _solver(self, task: Task, call: FitCall) -> Solver:
-        network, start = self._first_state(task, call)
-        settings, call = self._problem(network, task, call)
-        solver = LbfgsSolver if self.solver == "lbfgs" else NetworkSolver
-        return solver(settings, start, call)
-
-    def _first_state(self, task: Task, call: FitCall) -> tuple[Network, NetworkState]:
         self.out_activation_ = task.out_activation
         if call.resume:
             self._check_resumed(call)
@@ -134,47 +117,27 @@ class BaseNeuralEstimator(BaseORTEstimator):
         network, weights = self._model(call.dtype)
         self._check_features(call.data.X, network)
         self._check_outputs(call.n_outputs, network.n_outputs)
-        self.n_outputs_, history = network.n_outputs, None
-        if hasattr(self, "loss_curve_"):
-            by_score = self.best_loss_ is None
-            best = self.best_validation_score_ if by_score else self.best_loss_
-            if best is not None:
-                history = History(by_score, best, self._no_improvement_count)
-        t = getattr(self, "t_", 0) if call.resume else 0
-        return network, NetworkState(
-            weights, self._optimizer, history, t, self._n_steps, self._dropout_seed
-        )
+        self.n_outputs_ = network.n_outputs
+        self.t_ = getattr(self, "t_", 0) if call.resume else 0
+        settings, call = self._problem(network, task, call)
+        if self.solver == "lbfgs":
+            return LbfgsSolver(settings, weights, call)
+        return NetworkSolver(settings, weights, vars(self), call)
 
     def _attributes(self, solver: Solver) -> dict[str, Any]:
-        state: NetworkState = solver.state()
-        fitted = self._weight_attributes(state.weights)
-        fitted.update(n_iter_=state.n_iter, t_=state.t)
-        fitted.update(_optimizer=state.optimizer, _n_steps=state.n_steps)
-        if state.loss is not None:
-            fitted["loss_"] = state.loss
-        if (history := state.history) is None:
-            return fitted
-        fitted["loss_curve_"] = self._extended_curve(history.loss_curve, solver.call)
-        fitted["_no_improvement_count"] = history.no_improvement_count
-        fitted["_dropout_seed"] = state.dropout_seed
-        earlier = {name: getattr(self, name, None) for name in _VALIDATION}
-        if not history.early_stopping:
-            return {**fitted, **earlier, "best_loss_": history.best}
-        if getattr(self, "best_loss_", None) is not None:  # it stopped on the loss
-            earlier = {}
-        fitted.update(best_loss_=None, best_validation_score_=history.best)
-        curves = history.validation_scores, history.validation_losses
-        for name, more in zip(_VALIDATION, curves):
-            fitted[name] = [*(earlier.get(name) or ()), *more]
+        weights, fitted = solver.state()
+        fitted = fitted | self._weight_attributes(weights)
+        if "loss_curve_" in fitted:
+            fitted["loss_curve_"] = self._extended_curve(fitted["loss_curve_"], solver)
         return fitted
 
     def _problem(
         self, network: Network, task: Task, call: FitCall
     ) -> tuple[NetworkSettings, FitCall]:
         """Return what the solver is given: its settings, and the data in its terms."""
-        return self._settings(network, task, call), task.for_network(call)
+        return self._settings(network, task), task.for_network(call)
 
-    def _settings(self, network: Network, task: Task, call: FitCall) -> NetworkSettings:
+    def _settings(self, network: Network, task: Task) -> NetworkSettings:
         step, dropout = self._step(network), getattr(self, "dropout", 0.0)
         hyperparameters = NetworkHyperparameters(
             alpha=self.alpha,
@@ -199,12 +162,10 @@ class BaseNeuralEstimator(BaseORTEstimator):
             learning_rate=self.learning_rate,
             power_t=self.power_t,
             batch_size=self.batch_size,
-            max_iter=self._n_epochs(call),
             max_fun=self.max_fun,
             shuffle=self.shuffle,
             tol=self.tol,
             n_iter_no_change=self.n_iter_no_change,
-            early_stopping=bool(self.early_stopping),
             validation_fraction=self.validation_fraction,
         )
 

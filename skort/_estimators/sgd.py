@@ -179,7 +179,7 @@ class BaseSGD(BaseORTEstimator):
             "t_": state.t,
             "n_iter_": len(state.loss_curve),
             "validation_scores_": scores,
-            "loss_curve_": self._extended_curve(state.loss_curve, solver.call),
+            "loss_curve_": self._extended_curve(state.loss_curve, solver),
         }
 
     def _settings(self, network: Network, task: Task, call: FitCall) -> LinearSettings:
@@ -212,11 +212,9 @@ class BaseSGD(BaseORTEstimator):
             task.linear_scores,
             class_weights,
             batch_size=batch_size,
-            max_iter=self._n_epochs(call),
             shuffle=self.shuffle,
             tol=None if call.incremental else self.tol,
             n_iter_no_change=self.n_iter_no_change,
-            early_stopping=self.early_stopping,
             validation_fraction=self.validation_fraction,
             random_state=self.random_state,
         )

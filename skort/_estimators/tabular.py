@@ -140,6 +140,9 @@ class BaseTabular(BaseORTEstimator):
 
     def _solver(self, task: Task, call: FitCall) -> EnsembleSolver:
         encoder, call = self._learn_encoding(task, call)
+        if isinstance(self.max_iter, str):
+            n_epochs = round(_EPOCHS / _growth(len(call.data.y)))
+            call = call._replace(max_iter=max(n_epochs, _MIN_EPOCHS))
         settings = self._settings(encoder, call)
         members = self._first_members(settings.step, task, call)
         return EnsembleSolver(settings, members, call)
@@ -212,11 +215,6 @@ class BaseTabular(BaseORTEstimator):
                 raise ValueError(f"In X_val: {error}") from None
         return encoder, call._replace(data=data._replace(X=rows), validation=given)
 
-    def _n_epochs(self, call: FitCall) -> int:
-        if not isinstance(self.max_iter, str):
-            return int(self.max_iter)
-        return max(round(_EPOCHS / _growth(len(call.data.y))), _MIN_EPOCHS)
-
     def _loss_parameter(self, loss: Loss) -> float:
         value: Any = super()._loss_parameter(loss)
         # With many rows an outlier matters less than Huber's pull towards the median.
@@ -233,7 +231,6 @@ class BaseTabular(BaseORTEstimator):
             float(self.learning_rate_init),
             _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
             self._loss_parameter(step.loss),
-            self._n_epochs(call),
             self.n_jobs,
         )
 

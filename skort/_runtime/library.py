@@ -20,8 +20,19 @@ __all__ = ["installed_builds", "ort", "warn_of_mixed_builds"]
 _BUILDS = [
     f"onnxruntime{suffix}"
     for suffix in (
-        *("", "-gpu", "-training", "-training-cpu", "-directml", "-openvino"),
-        *("-qnn", "-rocm", "-migraphx", "-cann", "-silicon", "-azure", "-webgpu"),
+        "",
+        "-gpu",
+        "-training",
+        "-training-cpu",
+        "-directml",
+        "-openvino",
+        "-qnn",
+        "-rocm",
+        "-migraphx",
+        "-cann",
+        "-silicon",
+        "-azure",
+        "-webgpu",
     )
 ]
 

@@ -44,7 +44,6 @@ class EnsembleSettings(NamedTuple):
     rate: float
     weight_decay: float
     loss_parameter: float
-    n_epochs: int
     n_jobs: int | None
 
 
@@ -149,8 +148,7 @@ class EnsembleSolver(EpochSolver[MemberRun]):
     ) -> None:
         """`members` has each one's first weights, and the seed of its shuffles."""
         self.settings, self.call, step = settings, call, settings.step
-        self.network, self.max_iter = step.network, settings.n_epochs
-        self._seed = call.random_state.randint(2**31 - 1)
+        self.network, self._seed = step.network, call.random_state.randint(2**31 - 1)
         rows = np.arange(len(call.data.y))
         folds = np.full(len(rows), _NO_FOLD, np.int8)
         data = call.data._replace(folds=folds)
@@ -177,7 +175,7 @@ class EnsembleSolver(EpochSolver[MemberRun]):
                 settings.weight_decay,
                 settings.loss_parameter,
                 self._batch_size,
-                settings.n_epochs * n_rows,
+                call.max_iter * n_rows,
             )
             self.runs.append(MemberRun(step.network, weights, seed, fold, n_rows, h))
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -12,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skort._inference.predict import batch_size_for
 from skort._runtime.warning import warn
 from skort._solvers.loop import FitCall, Monitor, Solver
-from skort._solvers.network_state import NetworkSettings, NetworkState, check_finite
+from skort._solvers.network_state import NetworkSettings, check_finite
 from skort._steps.data import TrainingSet
 from skort._steps.gradient_step import GradientHyperparameters, GradientStep
 from skort._steps.trainer import ZERO_TOTALS, Trainer, as_arrays
@@ -22,15 +24,15 @@ class LbfgsSolver(Solver):
     """Minimises the loss of the whole data set, in scipy's loop."""
 
     def __init__(
-        self, settings: NetworkSettings, start: NetworkState, call: FitCall
+        self, settings: NetworkSettings, weights: Sequence[np.ndarray], call: FitCall
     ) -> None:
         if call.validation is not None:
             raise ValueError(
                 "X_val needs a stochastic solver: 'lbfgs' does not stop early."
             )
         self.network = network = settings.step.network
-        self._settings, self.call, self.max_iter = settings, call, settings.max_iter
-        self._state = start._replace(optimizer=None, history=None)
+        self._settings, self.call, self._reached = settings, call, weights
+        self._fitted: dict[str, Any] = {"n_iter_": 0, "_optimizer": None}
         data = TrainingSet(call.data, network)
         self._rows, h = range(data.n_rows), settings.hyperparameters
         weight = (
@@ -50,51 +52,53 @@ class LbfgsSolver(Solver):
         self._trainer = Trainer(step, data, batch_size, call.compute)
         self.engine = self._trainer.engine
 
-    def state(self) -> NetworkState:
-        return self._state
+    def state(self) -> tuple[Sequence[np.ndarray], dict[str, Any]]:
+        return self._reached, self._fitted
 
     def _iterate(self, monitor: Monitor | None) -> bool:
-        settings, is_stopped = self._settings, False
+        settings, fitted, is_stopped = self._settings, self._fitted, False
 
         # scipy reports an iteration only once it is over.
         def report(intermediate_result: OptimizeResult) -> None:
             nonlocal is_stopped
             if monitor is not None:
                 monitor.begin_epoch()
-            self._adopt(intermediate_result, self._state.n_iter + 1)
+            self._adopt(intermediate_result)
+            fitted["n_iter_"] += 1
             if self.call.verbose:
-                print(f"Iteration {self._state.n_iter}, loss = {self._state.loss:.8f}")
+                print(f"Iteration {fitted['n_iter_']}, loss = {fitted['loss_']:.8f}")
             if is_stopped := monitor is not None and monitor.end_epoch():
                 raise StopIteration
 
         result = minimize(
             self._loss_and_gradient,
-            np.concatenate(self._state.weights, axis=None, dtype=np.float64),
+            np.concatenate(self._reached, axis=None, dtype=np.float64),
             method="L-BFGS-B",
             jac=True,
             callback=report,
             options={
                 "maxfun": settings.max_fun,
-                "maxiter": settings.max_iter,
+                "maxiter": self.call.max_iter,
                 "gtol": settings.tol,
             },
         )
-        self._adopt(result, self._state.n_iter)
+        self._adopt(result)
         if result.status != 0 and not is_stopped:
             warn(
-                f"lbfgs failed to converge after {self._state.n_iter} iteration(s) "
+                f"lbfgs failed to converge after {fitted['n_iter_']} iteration(s) "
                 f"(status={result.status}):\n{result.message}\nIncrease the number of "
-                f"iterations (max_iter={settings.max_iter}), or scale the data.",
+                f"iterations (max_iter={self.call.max_iter}), or scale the data.",
                 ConvergenceWarning,
             )
         return is_stopped
 
     def _finish(self, is_stopped: bool) -> None:
-        check_finite(self._state)
+        check_finite(self._reached, self._fitted.get("loss_"))
 
-    def _adopt(self, result: OptimizeResult, n_iter: int) -> None:
-        self._state = self._state._replace(
-            weights=self._weights(result.x), loss=float(result.fun), n_iter=n_iter
+    def _adopt(self, result: OptimizeResult) -> None:
+        self._reached, self._fitted["loss_"] = (
+            self._weights(result.x),
+            float(result.fun),
         )
 
     def _weights(self, vector: np.ndarray) -> list[np.ndarray]:

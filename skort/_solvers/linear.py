@@ -74,7 +74,7 @@ class LinearSolver(EpochSolver[LinearRun]):
                 step = step._replace(network=linear_network(shape, call.dtype))
             settings = settings._replace(step=step, hyperparameters=h)
         self._settings, self._start, self.call = settings, start, call
-        self.network, self.max_iter = step.network, settings.max_iter
+        self.network = step.network
 
         # Shuffled rows of a data frame are slow to read, so it is copied to row order.
         is_strided = isinstance(X, np.ndarray) and not X.flags.c_contiguous
@@ -97,10 +97,11 @@ class LinearSolver(EpochSolver[LinearRun]):
         if self.engine == "fused" and not data.is_sparse:
             entries = data.n_rows * (data.row_entries + _STEP_ENTRIES)
             call_epochs = _CALL_ENTRIES / entries
+        outputs = [slice(i, i + width) for i in range(0, call.n_outputs, width)]
         orders, held_out = _draw_rows(settings, call, n_runs)
         self.runs = [
-            LinearRun(settings, start, slice(i, i + width), rows, norms, call_epochs)
-            for i, rows in zip(range(0, call.n_outputs, width), orders)
+            LinearRun(settings, start, call, *own, norms, call_epochs)
+            for own in zip(outputs, orders)
         ]
         if held_out is not None:
             if call.validation is not None:
@@ -147,7 +148,7 @@ class LinearSolver(EpochSolver[LinearRun]):
                 "might a lower learning rate.",
                 ConvergenceWarning,
             )
-        is_exhausted = n_epochs == self.max_iter and not is_stopped
+        is_exhausted = n_epochs == self.call.max_iter and not is_stopped
         if is_exhausted and self._settings.tol is not None:
             warn(
                 "Maximum number of iteration reached before convergence. Consider "
@@ -164,16 +165,14 @@ class LinearSolver(EpochSolver[LinearRun]):
         state, seconds = self.state(), time.perf_counter() - self._started
         (coef, intercept), n_epochs = state.latest, len(state.loss_curve)
         n_rows = max(float(run.state["t"]) for run in self.runs) - self._start.t
+        score = [f", Validation score: {x:f}" for x in state.validation_scores[-1:]]
         print(
             f"-- Epoch {n_epochs}\n"
             f"Norm: {np.linalg.norm(coef):.2f}, NNZs: {np.count_nonzero(coef)}, "
             f"Bias: {intercept.mean():.6f}, T: {n_rows:.0f}, "
             f"Avg. loss: {sum(run.last_loss for run in self.runs):f}, "
-            f"Objective: {state.loss_curve[-1]:f}"
-            + "".join(
-                f", Validation score: {x:f}" for x in state.validation_scores[-1:]
-            )
-            + f"\nTotal training time: {seconds:.2f} seconds."
+            f"Objective: {state.loss_curve[-1]:f}{''.join(score)}\n"
+            f"Total training time: {seconds:.2f} seconds."
         )
         if all(run.has_converged for run in self.runs):
             print(f"Convergence after {n_epochs} epochs took {seconds:.2f} seconds")
@@ -193,7 +192,7 @@ def _draw_rows(
     if is_exact and is_binary:
         generator.randint(1, MAX_SEED)
     held_out = is_held_out = None
-    if settings.early_stopping:
+    if call.early_stopping:
         strata = call.data.y.ravel() if settings.is_classifier else None
         own = check_random_state(settings.random_state)
         _, held_out = validation_split(call, strata, settings.validation_fraction, own)

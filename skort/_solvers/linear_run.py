@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skort._solvers.finite import are_finite, refuse_undefined_loss
+from skort._solvers.loop import FitCall
 from skort._solvers.run import Patience, Run
 from skort._solvers.seeds import Seed
 from skort._steps.data import Samples
@@ -29,11 +30,9 @@ class LinearSettings(NamedTuple):
     #: Each output's weight for its positive rows and its negative ones, or nothing.
     class_weights: Sequence[np.ndarray]
     batch_size: int
-    max_iter: int
     shuffle: bool
     tol: float | None
     n_iter_no_change: int
-    early_stopping: bool
     validation_fraction: float
     #: The estimator's own. If it is a number, the split has a generator to itself.
     random_state: Seed
@@ -78,6 +77,7 @@ class LinearRun(Run):
         self,
         settings: LinearSettings,
         start: LinearState,
+        call: FitCall,
         outputs: slice,
         rows: RowOrder,
         norms: Norms | None,
@@ -88,15 +88,14 @@ class LinearRun(Run):
         self._settings, self._outputs, self._rows = settings, outputs, rows
         self._order, self._norms = rows.order, norms or all_norms
         self.inputs = [x[outputs] for x in settings.class_weights]
-        patience = Patience()
+        patience, self._max_iter = Patience(), call.max_iter
         if settings.tol is not None:
             adapts = step.schedule == "adaptive"
             patience = Patience(settings.n_iter_no_change, settings.tol, adapts)
         can_undo = settings.tol is not None and not patience.adapts
         self._call_epochs = call_epochs * can_undo
-        self.keeps_epochs = bool(
-            settings.early_stopping or self._call_epochs or not step.one_row
-        )
+        reads_state = call.early_stopping or not step.one_row
+        self.keeps_epochs = reads_state or self._call_epochs > 0
 
         coef = np.ascontiguousarray(start.latest.coef[outputs].T)
         state = {
@@ -177,7 +176,7 @@ class LinearRun(Run):
 
     def end_epochs(self) -> None:
         super().end_epochs()
-        if self.has_converged or len(self.losses) == self._settings.max_iter:
+        if self.has_converged or len(self.losses) == self._max_iter:
             self._order, self._permutation = self._rows.order, None  # frees them
 
 

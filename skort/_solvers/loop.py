@@ -38,6 +38,9 @@ class FitCall(NamedTuple):
     incremental: bool
     resume: bool
     compute: Compute
+    #: The parameters that all families have.
+    max_iter: int
+    early_stopping: bool
     verbose: int
 
 
@@ -53,7 +56,6 @@ class Monitor(Protocol):
 class Solver(ABC):
     call: FitCall
     network: Network
-    max_iter: int
     engine: str
 
     def solve(self, monitor: Monitor | None) -> None:
@@ -92,9 +94,9 @@ class EpochSolver(Solver, Generic[_Run]):
 
     def _iterate(self, monitor: Monitor | None) -> bool:
         if monitor is None and not self.call.verbose:
-            self._advance(self.max_iter)
+            self._advance(self.call.max_iter)
             return False
-        for epoch in range(1, self.max_iter + 1):
+        for epoch in range(1, self.call.max_iter + 1):
             if monitor is not None:
                 monitor.begin_epoch()
             self._advance(epoch)

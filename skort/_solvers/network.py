@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,9 +14,7 @@ from skort._engines.program import STEPS
 from skort._runtime.warning import warn
 from skort._solvers.loop import EpochSolver, FitCall
 from skort._solvers.network_state import (
-    History,
     NetworkSettings,
-    NetworkState,
     Optimizer,
     check_finite,
     has_overflowed,
@@ -28,43 +28,45 @@ from skort._steps.trainer import Epoch, State, Trainer
 from skort._steps.updates import state_layout
 
 _AUTO_BATCH = 200
+_VALIDATION_CURVES = "validation_scores_", "validation_loss_curve_"
 
 
 class NetworkRun(Run):
     def __init__(
         self,
         settings: NetworkSettings,
-        start: NetworkState,
+        weights: Sequence[np.ndarray],
+        fitted: Mapping[str, Any],
         call: FitCall,
         order: np.ndarray,
         batch_size: int,
     ) -> None:
         self._settings, self._generator = settings, call.random_state
-        self._order, self.t, self.inputs = order, start.t, settings.rate_factors
-        self.keeps_epochs = self.keeps_best = settings.early_stopping
+        self._order, self.t, self.inputs = order, fitted["t_"], settings.rate_factors
+        self.keeps_epochs = self.keeps_best = call.early_stopping
         self.layout = state_layout(settings.step.network, settings.step.rule)
         schedule = "constant" if settings.solver == "adam" else settings.learning_rate
         self._decays = schedule == "invscaling"
 
         limit = settings.n_iter_no_change + 1
         patience = Patience(limit, settings.tol, schedule == "adaptive")
-        if (old := start.history) and old.early_stopping == settings.early_stopping:
-            patience.best = -old.best if old.early_stopping else old.best
-            patience.stalls = old.no_improvement_count
+        by_score = call.early_stopping
+        best = fitted.get("best_validation_score_" if by_score else "best_loss_")
+        if best is not None and by_score == (fitted.get("best_loss_") is None):
+            patience.best = -best if by_score else best
+            patience.stalls = fitted.get("_no_improvement_count", 0)
         # A warm start that never beats the earlier score keeps its last weights.
-        if settings.early_stopping and patience.best == math.inf:
-            self.best = start.weights
+        if call.early_stopping and patience.best == math.inf:
+            self.best = weights
 
-        h, optimizer, state = settings.hyperparameters, start.optimizer, None
+        h, optimizer, state = settings.hyperparameters, fitted.get("_optimizer"), None
         if call.incremental and optimizer and optimizer["solver"] == settings.solver:
-            state = self.layout.resume(
-                start.weights, optimizer["step"], optimizer["slots"]
-            )
+            state = self.layout.resume(weights, optimizer["step"], optimizer["slots"])
             if state and patience.adapts and optimizer["base_rate"] == h.rate:
                 h = h._replace(rate=optimizer["rate"])
         if settings.step.cosine:
-            h = h._replace(n_steps=settings.max_iter * -(-len(order) // batch_size))
-        super().__init__(state or self.layout.start(start.weights), h, patience)
+            h = h._replace(n_steps=call.max_iter * -(-len(order) // batch_size))
+        super().__init__(state or self.layout.start(weights), h, patience)
         if state and self._decays:
             self._decay_rate()
 
@@ -88,8 +90,8 @@ class NetworkRun(Run):
         if self._decays:
             self._decay_rate()
         # A later epoch's loss might hide it.
-        if math.isnan(epoch.loss) and not self._settings.early_stopping:
-            check_finite(NetworkState(self.weights(self.read()), loss=epoch.loss))
+        if math.isnan(epoch.loss) and not self.keeps_best:
+            check_finite(self.weights(self.read()), epoch.loss)
         return epoch.loss / epoch.n_rows
 
     def _decay_rate(self) -> None:
@@ -102,13 +104,21 @@ class NetworkRun(Run):
 
 
 class NetworkSolver(EpochSolver[NetworkRun]):
+    """Goes on from `fitted`, the attributes of the last call, and gives new ones."""
+
+    _is_finished = False
+
     def __init__(
-        self, settings: NetworkSettings, start: NetworkState, call: FitCall
+        self,
+        settings: NetworkSettings,
+        weights: Sequence[np.ndarray],
+        fitted: Mapping[str, Any],
+        call: FitCall,
     ) -> None:
         self._settings, self.call, step = settings, call, settings.step
-        self.network, self.max_iter = step.network, settings.max_iter
+        self.network, self._fitted = step.network, fitted
         order, criterion = np.arange(len(call.data.y)), settings.criterion
-        if settings.early_stopping:
+        if call.early_stopping:
             order, held_out = validation_split(
                 call,
                 criterion.strata(call.data.y),
@@ -121,12 +131,12 @@ class NetworkSolver(EpochSolver[NetworkRun]):
                     "or the size of your dataset."
                 )
         batch_size = _batch_size(settings.batch_size, len(order))
-        self._run = run = NetworkRun(settings, start, call, order, batch_size)
+        self._run = run = NetworkRun(settings, weights, fitted, call, order, batch_size)
         self.runs, self._reported_rate = [run], run.hyperparameters.rate
 
         #: The steps that the weights had taken before the optimizer started.
-        self._earlier_steps = start.n_steps - int(run.state[STEPS])
-        self._dropout_seed, masks = start.dropout_seed, None
+        self._earlier_steps = fitted.get("_n_steps", 0) - int(run.state[STEPS])
+        self._dropout_seed, masks = fitted.get("_dropout_seed"), None
         if step.dropout:
             if self._dropout_seed is None:  # from a copy: shuffling is as without it
                 generator = copy.deepcopy(call.random_state)
@@ -136,60 +146,66 @@ class NetworkSolver(EpochSolver[NetworkRun]):
         data = TrainingSet(call.data, step.network)
         self.trainer = Trainer(step, data, batch_size, call.compute, masks)
         self.engine = self.trainer.engine
-        if settings.early_stopping:
+        if call.early_stopping:
             network = settings.validation_network or step.network
             if call.validation is not None:
                 data = TrainingSet(call.validation, network)
             link, run.held_out = criterion.validation_link, held_out
             self.validator = Validator(network, step.loss, link, data, call.compute)
-        self._final: NetworkState | None = None
 
-    def state(self) -> NetworkState:
-        if self._final is not None:
-            return self._final
-        settings, run, state = self._settings, self._run, self._run.read()
-        optimizer = Optimizer(
-            solver=settings.solver,
-            step=int(state[STEPS]),
-            base_rate=settings.hyperparameters.rate,
-            rate=run.hyperparameters.rate,
-            slots=run.layout.slots(state),
-        )
-        history = History(
-            settings.early_stopping,
-            -run.patience.best if settings.early_stopping else run.patience.best,
-            run.patience.stalls,
-            run.losses,
-            run.scores,
-            run.validation_losses,
-        )
-        return NetworkState(
-            run.weights(state),
-            optimizer,
-            history,
-            run.t,
-            self._earlier_steps + optimizer["step"],
-            self._dropout_seed,
-            len(run.losses),
-            run.losses[-1] if run.losses else None,
-        )
+    def state(self) -> tuple[Sequence[np.ndarray], dict[str, Any]]:
+        """Return the weights and the attributes. `loss_curve_` has this call's."""
+        run, old, state = self._run, self._fitted, self._run.read()
+        new = {
+            "loss_curve_": run.losses,
+            "n_iter_": len(run.losses),
+            "t_": run.t,
+            "_optimizer": self._optimizer(),
+            "_n_steps": self._earlier_steps + int(state[STEPS]),
+            "_dropout_seed": self._dropout_seed,
+            "_no_improvement_count": run.patience.stalls,
+        }
+        if run.losses:
+            new["loss_"] = run.losses[-1]
+        if self.call.early_stopping:
+            old = old if old.get("best_loss_") is None else {}  # it stopped on the loss
+            new.update(best_loss_=None, best_validation_score_=-run.patience.best)
+            curves = run.scores, run.validation_losses
+            for name, more in zip(_VALIDATION_CURVES, curves):
+                new[name] = [*(old.get(name) or ()), *more]
+        else:
+            new["best_loss_"] = run.patience.best
+            for name in (*_VALIDATION_CURVES, "best_validation_score_"):
+                new[name] = old.get(name)
+        return (self._is_finished and run.best) or run.weights(state), new
+
+    def _optimizer(self) -> Optimizer:
+        return {
+            "solver": self._settings.solver,
+            "step": int(self._run.state[STEPS]),
+            "base_rate": self._settings.hyperparameters.rate,
+            "rate": self._run.hyperparameters.rate,
+            "slots": self._run.layout.slots(self._run.state),
+        }
 
     def _finish(self, is_stopped: bool) -> None:
-        run, state = self._run, self.state()
+        run, self._is_finished = self._run, True
         # A cosine schedule is meant to use all of its epochs.
         has_fixed_length = self.call.incremental or self._settings.step.cosine
         if not (is_stopped or run.has_converged or has_fixed_length):
             warn(
-                f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached "
-                "and the optimization hasn't converged yet.",
+                f"Stochastic Optimizer: Maximum iterations ({self.call.max_iter}) "
+                "reached and the optimization hasn't converged yet.",
                 ConvergenceWarning,
             )
-        if run.best is not None:
-            state = state._replace(weights=run.best)
-        self._final = check_finite(state)
+        weights, optimizer = run.weights(run.read()), self._optimizer()
+        if self.call.early_stopping:  # which can keep weights from before a divergence
+            check_finite(run.best or weights, run.losses[0] if run.losses else None)
+        else:
+            check_finite(weights, run.losses[-1] if run.losses else None, optimizer)
         if run.scores and (
             not math.isfinite(run.scores[-1] + run.losses[-1])
-            or has_overflowed(state.optimizer)
+            or has_overflowed(optimizer)
         ):
             warn(
                 "Training diverged: the loss, the score or the optimizer's state is "
@@ -202,7 +218,7 @@ class NetworkSolver(EpochSolver[NetworkRun]):
     def _report(self) -> None:
         settings, run = self._settings, self._run
         print(f"Iteration {len(run.losses)}, loss = {run.losses[-1]:.8f}")
-        if settings.early_stopping:
+        if run.scores:
             print(f"Validation score: {run.scores[-1]:f}")
         rate, adapts = run.hyperparameters.rate, run.patience.adapts
         if run.has_converged:
@@ -211,7 +227,7 @@ class NetworkSolver(EpochSolver[NetworkRun]):
             outcome, self._reported_rate = f"Setting learning rate to {rate:f}", rate
         else:
             return
-        what = "Validation score" if settings.early_stopping else "Training loss"
+        what = "Validation score" if run.scores else "Training loss"
         print(
             f"{what} did not improve more than tol={settings.tol:f} for "
             f"{settings.n_iter_no_change} consecutive epochs. {outcome}"

@@ -1,4 +1,4 @@
-"""The settings and the state of a network's fit."""
+"""What a network's fit by epochs and by L-BFGS share."""
 
 from __future__ import annotations
 
@@ -35,12 +35,10 @@ class NetworkSettings(NamedTuple):
     learning_rate: str
     power_t: float
     batch_size: int | str
-    max_iter: int
     max_fun: int
     shuffle: bool
     tol: float
     n_iter_no_change: float
-    early_stopping: bool
     validation_fraction: float
     #: The factors of the step's `rate_groups`.
     rate_factors: Sequence[np.ndarray] = ()
@@ -57,51 +55,23 @@ class Optimizer(TypedDict):
     slots: Slots
 
 
-class History(NamedTuple):
-    """What a stochastic solver stops on. The lists hold this call's epochs alone."""
-
-    early_stopping: bool
-    #: With early stopping the greatest score, and else the least loss.
-    best: float
-    no_improvement_count: int = 0
-    loss_curve: Sequence[float] = ()
-    validation_scores: Sequence[float] = ()
-    validation_losses: Sequence[float] = ()
-
-
-class NetworkState(NamedTuple):
-    weights: Sequence[np.ndarray]
-    optimizer: Optimizer | None = None
-    history: History | None = None
-    #: The rows trained on.
-    t: int = 0
-    #: The steps since the weights were drawn. With the seed, they fix dropout's masks.
-    n_steps: int = 0
-    dropout_seed: int | None = None
-    #: Of this call.
-    n_iter: int = 0
-    loss: float | None = None
-
-
-def check_finite(state: NetworkState) -> NetworkState:
-    """Return a state that can be used and can train on, or raise."""
+def check_finite(
+    weights: Sequence[np.ndarray],
+    loss: float | None,
+    optimizer: Optimizer | None = None,
+) -> None:
+    """Refuse a state that can't be used, or can't train on."""
     advice = "The input data may contain large values and need to be preprocessed."
-    if not are_finite(state.weights):
+    if not are_finite(weights):
         raise ValueError(f"Solver produced non-finite parameter weights. {advice}")
-    # Early stopping can keep the weights from before a divergence, if there are any.
-    history, loss = state.history, state.loss
-    keeps_best = history is not None and history.early_stopping
-    if history and keeps_best and history.loss_curve:
-        loss = history.loss_curve[0]
     refuse_undefined_loss(loss)
     if loss in (np.inf, -np.inf):
         raise ValueError(f"The loss became infinite. {advice} Try scaling X and y.")
-    if not keeps_best and has_overflowed(state.optimizer):
+    if has_overflowed(optimizer):
         raise ValueError(
             "Adam's moments overflowed, which would stop the weights for good. "
             f"{advice} Try scaling X and y, or dtype='float64'."
         )
-    return state
 
 
 def has_overflowed(optimizer: Optimizer | None) -> bool:

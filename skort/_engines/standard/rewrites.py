@@ -12,8 +12,18 @@ from skort._graph.tensor import ROWS, Node, Tensor, apply, constant, op
 from skort._graph.walk import Rewrite, transform
 
 _BROADCASTING = {
-    *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Equal"),
-    *("Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Pow",
+    "Min",
+    "Max",
+    "Equal",
+    "Less",
+    "LessOrEqual",
+    "Greater",
+    "GreaterOrEqual",
 }
 
 

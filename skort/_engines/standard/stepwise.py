@@ -31,8 +31,23 @@ from skort._runtime.threads import run_tasks
 LARGE_STATE = 1 << 20
 _PIECE = 1 << 15
 _ENTRYWISE = {
-    *("Abs", "Add", "Cast", "Div", "Max", "Min", "Mul", "Neg", "Pow", "Sign", "Sqrt"),
-    *("Sub", "Where", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+    "Abs",
+    "Add",
+    "Cast",
+    "Div",
+    "Max",
+    "Min",
+    "Mul",
+    "Neg",
+    "Pow",
+    "Sign",
+    "Sqrt",
+    "Sub",
+    "Where",
+    "Greater",
+    "GreaterOrEqual",
+    "Less",
+    "LessOrEqual",
 }
 
 

@@ -15,8 +15,17 @@ from skort._models.imported.columns import MASK, Feed
 from skort._runtime.session import Session
 
 _REARRANGE = {
-    *("Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split"),
-    *("Squeeze", "Tile", "Transpose", "Unsqueeze"),
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Tile",
+    "Transpose",
+    "Unsqueeze",
 }
 _ROWS_PER_CHECK = 1 << 14
 #: If `X` is fed as float64, any larger integer may be a rounded one.
