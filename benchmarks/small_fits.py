@@ -78,7 +78,7 @@ def long_linear_fits() -> Iterator[Figure]:
     for n_features, target in (64, 2.5), (4, 1.3):
         data = regression(1_500, n_features, "float64")
         cases = {
-            "hinge": (SGDClassifier(), labelled(data, 2)),
+            "hinge": (SGDClassifier(alpha=1e-6), labelled(data, 2)),
             "squared error": (SGDRegressor(eta0=1e-4), data),
         }
         for loss, (model, rows) in cases.items():
