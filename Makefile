@@ -2,7 +2,8 @@ PYTHON ?= python3
 # The oldest Python that skort supports, and the newest with wheels.
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
-CROSS_TARGET ?= aarch64-linux-gnu
+ARM = aarch64-linux-gnu
+CROSS_TARGET ?= $(ARM)
 
 TRAINING_BUILD = onnxruntime-training-cpu==1.19.2
 # scikit-learn 1.8 doesn't know the frames of polars 2.
@@ -28,8 +29,9 @@ export SKORT_BUILD_KERNELS = 0
 # pip compiles no module, so those that are imported should be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-standard test-training training-environment test-sanitized \
-	test-matrix test-oldest test-newest test-install test-cross docs notebooks bench \
+.PHONY: demo test test-all lint test-standard test-training training-environment test-sanitized \
+	test-matrix test-oldest test-newest test-install test-cross test-arm \
+	docs notebooks bench \
 	bench-peers test-published clean
 
 # A newer compiler's warning must not stop a first try.
@@ -37,11 +39,15 @@ demo:
 	$(MAKE) --jobs 2 WERROR= .venv/skort $(LIBRARY)
 	.venv/bin/python -m skort
 
-# Each environment is installed while something else runs.
 test:
 	$(MAKE) --jobs 2 $(DEVELOPMENT) $(LIBRARY)
-	$(MAKE) --jobs 2 lint training-environment
-	$(MAKE) test-standard test-training test-published
+	$(MAKE) --jobs 2 --output-sync lint test-standard
+
+# All that `test` leaves out. What needs one processor runs beside something else.
+test-all:
+	$(MAKE) --jobs 2 --output-sync test-arm test-install test-published
+	$(MAKE) test-training test-sanitized .venv/extra-docs
+	$(MAKE) --jobs 2 --output-sync test-newest docs notebooks
 
 lint: $(DEVELOPMENT)
 	.venv/bin/ruff check .
@@ -101,6 +107,12 @@ test-install:
 test-cross: .venv-zig/ready
 	.venv-zig/bin/python native/build.py --target $(CROSS_TARGET) $(WERROR) \
 		--output build/$(CROSS_TARGET)/kernels.bin
+
+test-arm:
+	$(MAKE) test-cross CROSS_TARGET=$(ARM)
+	bash .ci/check-arm build/$(ARM)/kernels.bin tests/test_platform.py \
+		tests/engines/fused/test_kernels.py tests/engines/fused/test_checks.py \
+		-k "not (avx or baseline or tangled)"
 
 docs: .venv/extra-docs
 	.venv/bin/python -m sphinx --fail-on-warning --fresh-env --quiet docs docs/_build
