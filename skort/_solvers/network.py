@@ -117,7 +117,7 @@ class NetworkSolver(EpochSolver[NetworkRun]):
     ) -> None:
         self._settings, self.call, step = settings, call, settings.step
         self.network, self._fitted = step.network, fitted
-        order, criterion = np.arange(len(call.data.y)), settings.criterion
+        criterion = settings.criterion
         if call.early_stopping:
             order, held_out = validation_split(
                 call,
@@ -130,6 +130,8 @@ class NetworkSolver(EpochSolver[NetworkRun]):
                     "The validation set is too small. Increase 'validation_fraction' "
                     "or the size of your dataset."
                 )
+        else:
+            order = np.arange(len(call.data.y))
         batch_size = _batch_size(settings.batch_size, len(order))
         self._run = run = NetworkRun(settings, weights, fitted, call, order, batch_size)
         self.runs, self._reported_rate = [run], run.hyperparameters.rate
