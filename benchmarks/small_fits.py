@@ -134,7 +134,7 @@ def deep_networks() -> Iterator[Figure]:
     set_up(2)
     for n_layers in 30, 300, 600:
         total = median(set_up(n_layers + i) for i in range(3))
-        each = 1e6 * total / n_layers
+        each = 1e3 * total / n_layers
         limit = shallow and 1.5 * shallow
-        yield Figure(f"{n_layers} layers", each, duration([total]), None, limit, "µs")
+        yield Figure(f"{n_layers} layers", each, duration([total]), None, limit, "ms")
         shallow = shallow or each

@@ -13,6 +13,11 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 import skort
 from skort._steps.trainer import Trainer
 
+try:
+    from sklearn import callback
+except ImportError:
+    callback = None
+
 CURVES = "loss_curve_", "validation_scores_", "validation_loss_curve_", "n_iter_", "t_"
 NETWORK_CHOICES = {
     "solver": ["adam", "sgd"],
@@ -79,11 +84,12 @@ def watched(request):
     """Return a function that makes a model's fits take one epoch a call."""
     if request.param == "verbose":
         return lambda model: model.set_params(verbose=1)
-    pytest.importorskip("sklearn.callback", reason="new in scikit-learn 1.9")
+    if callback is None:
+        pytest.skip("new in scikit-learn 1.9")
     return lambda model: model.set_callbacks(Idle())
 
 
-class Idle:
+class Idle(object if callback is None else callback.FitCallback):
     def setup(self, estimator, context): ...
 
     def teardown(self, estimator, context): ...
