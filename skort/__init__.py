@@ -1,38 +1,16 @@
 """scikit-learn estimators that train on ONNX Runtime."""
 
-# The estimators are declared here, with their behaviour in `_estimators`, so that both
-# pickles and `inspect` find them as `skort.<Name>`.
+# A name's module is imported when the name is first used. So `python -m skort` and
+# joblib's workers load neither numpy nor onnxruntime before a program needs them.
 
-import collections.abc as _abc
+import importlib as _importlib
+import os as _os
 import typing as _t
 
-from numpy.random import RandomState as _RandomState
-from numpy.typing import DTypeLike as _DTypeLike
-from sklearn import linear_model as _linear_model
-from sklearn import neural_network as _neural_network
-
-from skort import ops
-from skort._estimators import constraints as _constraints
-from skort._estimators import parameter_docs as _docs
-from skort._estimators.classifier import Classifier as _Classifier
-from skort._estimators.graph import BaseGraphEstimator as _BaseGraphEstimator
-from skort._estimators.mlp import BaseMLP as _BaseMLP
-from skort._estimators.regressor import Regressor as _Regressor
-from skort._estimators.sgd import BaseSGD as _BaseSGD
-from skort._estimators.sgd import BaseSGDClassifier as _BaseSGDClassifier
-from skort._estimators.tabular import BaseTabular as _BaseTabular
-from skort._models.imported.reading import ModelSource as _ModelSource
-from skort._tools.export import to_onnx
-from skort._tools.forward_backward import ForwardBackward
-from skort._tools.from_sklearn import from_sklearn
-from skort._tools.gradient import gradient
-from skort._tools.loss import add_loss
-from skort._tools.loss_curve import LossCurveDisplay
-from skort._tools.profile import profile
-from skort._tools.save_graphs import save_graphs
-from skort._tools.versions import show_versions
-from skort._tools.weights import list_weights
 from skort._version import __version__
+
+# onnxruntime reads it when it loads, and the program may import it next.
+_os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "ForwardBackward",
@@ -50,549 +28,74 @@ __all__ = [
     "from_sklearn",
     "gradient",
     "list_weights",
+    "load_ipython_extension",
     "ops",
+    "patch_sklearn",
     "profile",
     "save_graphs",
     "show_versions",
     "to_onnx",
+    "to_sklearn",
+    "unload_ipython_extension",
+    "unpatch_sklearn",
 ]
 
-
-@_docs.public_estimator(
-    _docs.NETWORK_REGRESSOR | _docs.PERCEPTRON,
-    _docs.LAYERS | _docs.NETWORK_FITTED | _docs.TARGET_STATISTICS,
-)
-class ORTMLPRegressor(_Regressor, _BaseMLP):
-    """A multi-layer perceptron regressor that trains on ONNX Runtime.
-
-    With the same parameters and `random_state` it gives the model that
-    :class:`~sklearn.neural_network.MLPRegressor` gives. The parameters after `max_fun`
-    are skort's own, and are off by default.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_regression
-    >>> from skort import ORTMLPRegressor
-    >>> X, y = make_regression(n_samples=500, n_features=5, random_state=0)
-    >>> model = ORTMLPRegressor(scale_target=True, random_state=0).fit(X, y)
-    >>> model.score(X, y) > 0.95
-    True
-    """
-
-    _parameter_constraints = _constraints.NETWORK_REGRESSOR | _constraints.PERCEPTRON
-    _counterpart = _neural_network.MLPRegressor
-
-    def __init__(
-        self,
-        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
-        hidden_layer_sizes: _abc.Sequence[int] | int = (100,),
-        activation: str = "relu",
-        *,
-        solver: _t.Any = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | _RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        huber_delta: float = 1.0,
-        quantile: float | _abc.Sequence[float] = 0.5,
-        tweedie_power: float = 1.5,
-        absolute_ratio: float = 0.5,
-        scale_target: bool = False,
-        init: _t.Any = None,
-        dtype: _DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-        engine: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(
-    _docs.NETWORK_CLASSIFIER | _docs.PERCEPTRON,
-    _docs.CLASSES | _docs.LAYERS | _docs.NETWORK_FITTED,
-)
-class ORTMLPClassifier(_Classifier, _BaseMLP):
-    """A multi-layer perceptron classifier that trains on ONNX Runtime.
-
-    With the same parameters and `random_state` it gives the model that
-    :class:`~sklearn.neural_network.MLPClassifier` gives, for binary, multiclass and
-    multilabel data. The parameters after `max_fun` are skort's own, and are off by
-    default.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from skort import ORTMLPClassifier
-    >>> X, y = load_digits(return_X_y=True)
-    >>> model = ORTMLPClassifier(random_state=0).fit(X, y)
-    >>> model.predict(X[:4])
-    array([0, 1, 2, 3])
-    """
-
-    _parameter_constraints = _constraints.NETWORK_CLASSIFIER | _constraints.PERCEPTRON
-    _counterpart = _neural_network.MLPClassifier
-
-    def __init__(
-        self,
-        hidden_layer_sizes: _abc.Sequence[int] | int = (100,),
-        activation: str = "relu",
-        *,
-        solver: _t.Any = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | _RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        loss: str | _abc.Callable[..., _t.Any] = "log_loss",
-        class_weight: _t.Any = None,
-        init: _t.Any = None,
-        dtype: _DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-        engine: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(_docs.TABULAR_REGRESSOR, _docs.TABULAR_FITTED)
-class ORTTabularRegressor(_Regressor, _BaseTabular):
-    """A regressor for raw tables: an ensemble of small networks on encoded columns.
-
-    It takes a pandas or polars frame, or an array, with numbers, booleans, text,
-    categories, dates and missing values. It needs no preprocessing and no tuning.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from skort import ORTTabularRegressor
-    >>> X = [["flat", 40], ["flat", 80], ["house", 80], ["house", None]] * 10
-    >>> model = ORTTabularRegressor(random_state=0).fit(X, [5, 9, 12, 15] * 10)
-    >>> model.predict([["flat", 80], ["house", None]]).round()
-    array([ 9., 15.])
-    """
-
-    _parameter_constraints = _constraints.TABULAR_REGRESSOR
-
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 10,
-        hidden_layer_sizes: _abc.Sequence[int] | int = (48, 48, 48),
-        max_iter: int | str = "auto",
-        learning_rate_init: float = 0.1,
-        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
-        huber_delta: float | str = "auto",
-        quantile: float | _abc.Sequence[float] = 0.5,
-        tweedie_power: float = 1.5,
-        categorical_features: _t.Any = "from_dtype",
-        random_state: int | _RandomState | None = None,
-        n_threads: int | None = None,
-        n_jobs: int | None = None,
-        engine: str = "auto",
-        verbose: bool | int = False,
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(
-    _docs.NETWORK_CLASSIFIER | _docs.TABULAR, _docs.CLASSES | _docs.TABULAR_FITTED
-)
-class ORTTabularClassifier(_Classifier, _BaseTabular):
-    """A classifier for raw tables: an ensemble of small networks on encoded columns.
-
-    It takes a pandas or polars frame, or an array, with numbers, booleans, text,
-    categories, dates and missing values. It needs no preprocessing and no tuning.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from skort import ORTTabularClassifier
-    >>> X = [["flat", 40], ["flat", 80], ["house", 80], ["house", None]] * 10
-    >>> y = ["let", "let", "sold", "sold"] * 10
-    >>> ORTTabularClassifier(random_state=0).fit(X, y).predict([["house", 60]]).tolist()
-    ['sold']
-    """
-
-    _parameter_constraints = _constraints.TABULAR_CLASSIFIER
-
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 10,
-        hidden_layer_sizes: _abc.Sequence[int] | int = (48, 48, 48),
-        max_iter: int | str = "auto",
-        learning_rate_init: float = 0.1,
-        loss: str | _abc.Callable[..., _t.Any] = "log_loss",
-        class_weight: _t.Any = None,
-        categorical_features: _t.Any = "from_dtype",
-        random_state: int | _RandomState | None = None,
-        n_threads: int | None = None,
-        n_jobs: int | None = None,
-        engine: str = "auto",
-        verbose: bool | int = False,
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(_docs.LINEAR_REGRESSOR, _docs.LINEAR_REGRESSOR_FITTED)
-class ORTSGDRegressor(_Regressor, _BaseSGD):
-    """A linear regressor that trains by SGD on ONNX Runtime.
-
-    With the same parameters and `random_state` it gives the coefficients that
-    :class:`~sklearn.linear_model.SGDRegressor` gives.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_regression
-    >>> from skort import ORTSGDRegressor
-    >>> X, y = make_regression(n_samples=5000, n_features=5, noise=1, random_state=0)
-    >>> ORTSGDRegressor(random_state=0).fit(X, y).score(X, y) > 0.99
-    True
-    """
-
-    _parameter_constraints = _constraints.LINEAR_REGRESSOR
-    _counterpart = _linear_model.SGDRegressor
-
-    def __init__(
-        self,
-        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        random_state: int | _RandomState | None = None,
-        learning_rate: str = "invscaling",
-        eta0: float = 0.01,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-        batch_size: int | str = "auto",
-        init: _t.Any = None,
-        dtype: _DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-        engine: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(_docs.LINEAR_CLASSIFIER, _docs.LINEAR_CLASSIFIER_FITTED)
-class ORTSGDClassifier(_BaseSGDClassifier):
-    """A linear classifier that trains by SGD on ONNX Runtime.
-
-    With the same parameters and `random_state` it gives the coefficients that
-    :class:`~sklearn.linear_model.SGDClassifier` gives. As there, more than two classes
-    are learnt one against the rest, and each stops on its own.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> from skort import ORTSGDClassifier
-    >>> X, y = [[-2, -1], [-1, -1], [1, 1], [2, 1]], ["no", "no", "yes", "yes"]
-    >>> ORTSGDClassifier(random_state=0).fit(X, y).predict([[3, 2]]).tolist()
-    ['yes']
-    """
-
-    _parameter_constraints = _constraints.LINEAR_CLASSIFIER
-    _counterpart = _linear_model.SGDClassifier
-
-    def __init__(
-        self,
-        loss: str | _abc.Callable[..., _t.Any] = "hinge",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        n_jobs: int | None = None,
-        random_state: int | _RandomState | None = None,
-        learning_rate: str = "optimal",
-        eta0: float = 0.01,
-        power_t: float = 0.5,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: _t.Any = None,
-        warm_start: bool = False,
-        average: bool | int = False,
-        batch_size: int | str = "auto",
-        init: _t.Any = None,
-        dtype: _DTypeLike | None = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-        engine: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(
-    _docs.NETWORK_REGRESSOR | _docs.GRAPH, _docs.GRAPH_FITTED | _docs.TARGET_STATISTICS
-)
-class ORTGraphRegressor(_Regressor, _BaseGraphEstimator):
-    """A regressor that trains the initializers of any differentiable ONNX model.
-
-    The model's output has an entry for each column of `y`. With a log link it
-    is the logarithm of the prediction. A fitted estimator holds the whole model.
-
-    `X` may also be a dict of arrays by input name, or an array of any rank. `output`,
-    `pooling` and `head` fit a published model to a new task.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import onnx.parser
-    >>> from skort import ORTGraphRegressor
-    >>> model = onnx.parser.parse_model('''
-    ...     <opset_import: ["" : 18]>
-    ...     wave (double[N] x) => (double[N] y) <double[1] a = {1}> {
-    ...         sine = Sin(x)
-    ...         y = Mul(a, sine)
-    ...     }''')
-    >>> X = np.linspace(0, 6, 50).reshape(-1, 1)
-    >>> est = ORTGraphRegressor(model, solver="lbfgs").fit(X, 3 * np.sin(X[:, 0]))
-    >>> est.weights_["a"].round(2)
-    array([3.])
-    """
-
-    _parameter_constraints = _constraints.for_graph(_constraints.NETWORK_REGRESSOR)
-
-    def __init__(
-        self,
-        model: _ModelSource,
-        *,
-        trainable: str | _abc.Sequence[str] | None = None,
-        inputs: _abc.Mapping[str, _t.Any] | None = None,
-        output: str | None = None,
-        pooling: str | None = None,
-        head: str | _abc.Sequence[int] | None = None,
-        learning_rates: _abc.Mapping[str, float] | None = None,
-        warmup_steps: int = 0,
-        loss: str | _abc.Callable[..., _t.Any] = "squared_error",
-        solver: _t.Any = "adam",
-        alpha: float = 0.0,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | _RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        huber_delta: float = 1.0,
-        quantile: float | _abc.Sequence[float] = 0.5,
-        tweedie_power: float = 1.5,
-        absolute_ratio: float = 0.5,
-        scale_target: bool = False,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-        engine: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
-
-
-@_docs.public_estimator(
-    _docs.NETWORK_CLASSIFIER | _docs.GRAPH, _docs.CLASSES | _docs.GRAPH_FITTED
-)
-class ORTGraphClassifier(_Classifier, _BaseGraphEstimator):
-    """A classifier that trains the initializers of an ONNX model that outputs logits.
-
-    The model gives a logit for each class, in the order of `classes_`, or for each
-    label of multilabel data. For two classes, one logit will also do. Once fitted, the
-    estimator holds the whole model.
-
-    `X` may also be a dict of arrays by input name, or an array of any rank. `output`,
-    `pooling` and `head` fit a published model to a new task.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    {attributes}
-
-    Examples
-    --------
-    >>> import onnx.parser
-    >>> from skort import ORTGraphClassifier
-    >>> model = onnx.parser.parse_model('''
-    ...     <opset_import: ["" : 18]>
-    ...     threshold (float[N] x) => (float[N] logit) <float[1] cut = {0}> {
-    ...         logit = Sub(x, cut)
-    ...     }''')
-    >>> X, y = [[1], [2], [8], [9]], ["low", "low", "very high", "very high"]
-    >>> est = ORTGraphClassifier(model, solver="lbfgs").fit(X, y)
-    >>> est.predict([[4], [6]]).tolist()
-    ['low', 'very high']
-    """
-
-    _parameter_constraints = _constraints.for_graph(_constraints.NETWORK_CLASSIFIER)
-
-    def __init__(
-        self,
-        model: _ModelSource,
-        *,
-        trainable: str | _abc.Sequence[str] | None = None,
-        inputs: _abc.Mapping[str, _t.Any] | None = None,
-        output: str | None = None,
-        pooling: str | None = None,
-        head: str | _abc.Sequence[int] | None = None,
-        learning_rates: _abc.Mapping[str, float] | None = None,
-        warmup_steps: int = 0,
-        solver: _t.Any = "adam",
-        alpha: float = 0.0,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | _RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        l1_ratio: float = 0.0,
-        weight_decay: float = 0.0,
-        max_grad_norm: float | None = None,
-        loss: str | _abc.Callable[..., _t.Any] = "log_loss",
-        class_weight: _t.Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        gradients: str = "auto",
-        engine: str = "auto",
-    ) -> None:
-        self._store_parameters(locals())
+if _t.TYPE_CHECKING:
+    from skort import ops
+    from skort._estimators.public import (
+        ORTGraphClassifier,
+        ORTGraphRegressor,
+        ORTMLPClassifier,
+        ORTMLPRegressor,
+        ORTSGDClassifier,
+        ORTSGDRegressor,
+        ORTTabularClassifier,
+        ORTTabularRegressor,
+    )
+    from skort._switch.patch import (
+        load_ipython_extension,
+        patch_sklearn,
+        unload_ipython_extension,
+        unpatch_sklearn,
+    )
+    from skort._tools.export import to_onnx
+    from skort._tools.forward_backward import ForwardBackward
+    from skort._tools.from_sklearn import from_sklearn
+    from skort._tools.gradient import gradient
+    from skort._tools.loss import add_loss
+    from skort._tools.loss_curve import LossCurveDisplay
+    from skort._tools.profile import profile
+    from skort._tools.save_graphs import save_graphs
+    from skort._tools.to_sklearn import to_sklearn
+    from skort._tools.versions import show_versions
+    from skort._tools.weights import list_weights
+else:
+    _MODULES = {
+        **{name: "_estimators.public" for name in __all__ if name.startswith("ORT")},
+        "ForwardBackward": "_tools.forward_backward",
+        "LossCurveDisplay": "_tools.loss_curve",
+        "add_loss": "_tools.loss",
+        "from_sklearn": "_tools.from_sklearn",
+        "gradient": "_tools.gradient",
+        "list_weights": "_tools.weights",
+        "load_ipython_extension": "_switch.patch",
+        "patch_sklearn": "_switch.patch",
+        "profile": "_tools.profile",
+        "save_graphs": "_tools.save_graphs",
+        "show_versions": "_tools.versions",
+        "to_onnx": "_tools.export",
+        "to_sklearn": "_tools.to_sklearn",
+        "unload_ipython_extension": "_switch.patch",
+        "unpatch_sklearn": "_switch.patch",
+    }
+
+    def __getattr__(name: str) -> _t.Any:
+        if name == "ops":
+            return _importlib.import_module("skort.ops")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'skort' has no attribute {name!r}")
+        module = _importlib.import_module(f"skort.{_MODULES[name]}")
+        return globals().setdefault(name, getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

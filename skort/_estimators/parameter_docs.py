@@ -16,9 +16,10 @@ Descriptions = dict[str, str]
 def public_estimator(
     parameters: Descriptions, attributes: Descriptions
 ) -> Callable[[_C], _C]:
-    """Fill in a class's `{parameters}` and `{attributes}`."""
+    """Fill in a class's `{parameters}` and `{attributes}`, and give it its name."""
 
     def decorate(cls: _C) -> _C:
+        cls.__module__ = "skort"  # pickles hold it
         entries = [
             _entry(
                 p.name,

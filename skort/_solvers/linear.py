@@ -50,6 +50,9 @@ _CALL_ENTRIES, _STEP_ENTRIES = 200_000, 32
 
 
 class LinearSolver(EpochSolver[LinearRun]):
+    #: Whether a fit without a mean may, once it has succeeded, write its result into
+    #: the `coef` that it started from.
+    overwrites_start = False
     _narrowing: Narrowing | None = None
     _final: LinearState | None = None
 
@@ -123,10 +126,10 @@ class LinearSolver(EpochSolver[LinearRun]):
         t = self._start.t + len(losses) * len(self.call.data.y)
         return LinearState(weights, latest, t, losses, scores)
 
-    def _widened(self, state: LinearState) -> LinearState:
+    def _widened(self, state: LinearState, in_place: bool = False) -> LinearState:
         if self._narrowing is None:
             return state
-        weights = latest = self._narrowing.widen(state.latest)
+        weights = latest = self._narrowing.widen(state.latest, in_place=in_place)
         if self._settings.step.average:
             before = n_averaged(self._start.t, self._settings.hyperparameters)
             shares = [
@@ -139,7 +142,7 @@ class LinearSolver(EpochSolver[LinearRun]):
     def _finish(self, is_stopped: bool) -> None:
         state = self._trained_state()
         check_finite(state.weights, n_epochs := len(state.loss_curve))
-        self._final = self._widened(state)
+        self._final = self._widened(state, self.overwrites_start)
         # Far worse than predicting zero. Sound fits of margins can reach large losses.
         worst = max([run.last_loss for run in self.runs])
         if not worst <= 1e3 and not worst <= 1e3 * self._expected_loss():

@@ -57,13 +57,15 @@ class Solver(ABC):
     call: FitCall
     network: Network
     engine: str
+    survives_interrupt = True
 
     def solve(self, monitor: Monitor | None) -> None:
         """Train. After Ctrl-C, `fit` keeps the weights reached if they make a model."""
         try:
             is_stopped = self._iterate(monitor)
         except KeyboardInterrupt:
-            if self.call.incremental or not self._has_model():
+            survives = self.survives_interrupt and not self.call.incremental
+            if not (survives and self._has_model()):
                 raise
             warn("Training interrupted by user.")
             is_stopped = True

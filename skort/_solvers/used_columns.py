@@ -83,13 +83,19 @@ class Narrowing:
         factor = coef[-1]
         return squares + factor**2 @ other_squares, absolutes + factor @ other_absolutes
 
-    def widen(self, weights: Weights, old_shares: np.ndarray | None = None) -> Weights:
+    def widen(
+        self,
+        weights: Weights,
+        old_shares: np.ndarray | None = None,
+        in_place: bool = False,
+    ) -> Weights:
         """Return all the weights. In a mean, the first one has `old_shares`."""
         start = self._start
         if self._is_fresh:
             coef = np.zeros(start.latest.coef.shape, weights.coef.dtype)
         else:
-            coef = start.latest.coef * weights.coef[:, -1:]
+            out = start.latest.coef if in_place else None
+            coef = np.multiply(start.latest.coef, weights.coef[:, -1:], out=out)
             if old_shares is not None:
                 for row, old, share in zip(
                     coef, start.weights.coef, old_shares.tolist()

@@ -3,50 +3,51 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from sklearn.linear_model import SGDClassifier, SGDRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import Pipeline
-
-import skort
+from skort._estimators.base import BaseORTEstimator
 from skort._estimators.interop.sklearn_common import copy_metadata_requests
 from skort._estimators.interop.sklearn_mlp import mlp_from_sklearn
 from skort._estimators.interop.sklearn_sgd import sgd_from_sklearn
+from skort._estimators.mlp import BaseMLP
+from skort._estimators.public import WITH_COUNTERPARTS
+from skort._tools.nested import Nested, at_step
 
-_COPY_STATE: dict[type, Callable[[Any, Any], None]] = {
-    MLPRegressor: mlp_from_sklearn,
-    MLPClassifier: mlp_from_sklearn,
-    SGDRegressor: sgd_from_sklearn,
-    SGDClassifier: sgd_from_sklearn,
-}
+_OURS = {cls._counterpart: cls for cls in WITH_COUNTERPARTS}
+_NAMES = ", ".join(cls.__name__ for cls in _OURS)
 
 
 def from_sklearn(model: Any, **params: Any) -> Any:
-    """Return the skort equivalent of a scikit-learn model.
+    """Return a copy of a model, with skort's estimators in place of scikit-learn's.
 
-    A fitted model predicts the same at once, and `partial_fit` goes on from its
-    weights, step count and optimizer state. The original is left as it is.
+    A fitted one predicts the same at once, and `partial_fit` goes on from its weights,
+    step count and optimizer state. Steps keep their names, so grids keep working. The
+    original is left as it is.
 
     Parameters
     ----------
     model : estimator
-        An `MLPRegressor`, `MLPClassifier`, `SGDRegressor` or `SGDClassifier`, fitted or
-        not, or a `Pipeline` that ends in one.
+        An `MLPRegressor`, `MLPClassifier`, `SGDRegressor` or `SGDClassifier`, or any
+        model that holds some, such as a pipeline, a search or an ensemble. It may be
+        fitted or not.
 
     **params : dict
-        Parameters to set on the new estimator.
+        Parameters to set on each new estimator.
 
     Returns
     -------
-    estimator : estimator
-        The skort estimator, or a copy of the pipeline that ends in it.
+    model : estimator
+        The converted copy.
 
     Raises
     ------
     TypeError
-        For any other model, including a subclass of those above.
+        If the model holds none of those estimators, or a subclass of one.
+
+    See Also
+    --------
+    to_sklearn : The other way.
 
     Examples
     --------
@@ -55,24 +56,31 @@ def from_sklearn(model: Any, **params: Any) -> Any:
     >>> skort.from_sklearn(MLPRegressor(alpha=0.1), dtype="float32")
     ORTMLPRegressor(alpha=0.1, dtype='float32')
     """
-    if isinstance(model, Pipeline) and model.steps:
-        *transformers, (name, last) = model.steps
-        converted = from_sklearn(last, **params)
-        pipeline = copy.copy(model)
-        pipeline.steps = [*copy.deepcopy(transformers), (name, converted)]
-        return pipeline
-    if type(model) not in _COPY_STATE:
-        found = model if isinstance(model, type) else f"a {type(model).__name__}"
-        supported = ", ".join(cls.__name__ for cls in _COPY_STATE)
+    nested = Nested(model, opaque=(BaseORTEstimator, *_OURS))
+    if not (found := nested.instances(tuple(_OURS))):
+        what = model if isinstance(model, type) else f"a {type(model).__name__}"
         raise TypeError(
-            f"from_sklearn cannot convert {found}. It takes an instance of one of "
-            f"{supported}, or a Pipeline that ends in one."
+            f"from_sklearn cannot convert {what}. It takes an instance of one of "
+            f"{_NAMES}, or a model that holds some."
         )
-    cls = getattr(skort, f"ORT{type(model).__name__}")
+    return nested.copy(
+        {id(x): at_step(path, partial(_convert, x, params)) for path, x in found}
+    )
+
+
+def _convert(model: Any, params: dict[str, Any]) -> Any:
+    if (cls := _OURS.get(type(model))) is None:
+        raise TypeError(
+            f"from_sklearn cannot convert a {type(model).__name__}: it would lose what "
+            f"that subclass adds. It takes {_NAMES}."
+        )
     estimator = cls(**copy.deepcopy(model.get_params(deep=False))).set_params(**params)
     copy_metadata_requests(model, estimator)
     if getattr(model, estimator._weights_attribute, None) is not None:
         estimator._validate_params()  # it may predict before it next trains
-        _COPY_STATE[type(model)](model, estimator)
+        if isinstance(estimator, BaseMLP):
+            mlp_from_sklearn(model, estimator)
+        else:
+            sgd_from_sklearn(model, estimator)
         estimator._adopt_attributes()
     return estimator

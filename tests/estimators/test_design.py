@@ -1,6 +1,5 @@
 """What the estimators promise about their classes, warnings, engines and threads."""
 
-import inspect
 import pickle
 import subprocess
 import sys
@@ -22,9 +21,9 @@ from skort._steps.trainer import Trainer
 
 
 @pytest.mark.parametrize("name", [x for x in skort.__all__ if x.startswith("ORT")])
-def test_a_class_has_source_and_few_ancestors(name):
+def test_a_class_has_its_public_name_and_few_ancestors(name):
     cls = getattr(skort, name)
-    assert f"class {name}(" in inspect.getsource(cls)
+    assert (cls.__module__, cls.__qualname__) == ("skort", name)
     assert sum(base.__module__.startswith("skort") for base in cls.__mro__) <= 5
 
 

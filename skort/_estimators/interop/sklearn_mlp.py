@@ -1,16 +1,19 @@
 """Moving a perceptron's fitted state to and from scikit-learn.
 
 scikit-learn keeps the optimizer and the label encoding in private attributes. Only this
-module knows them.
+module and the switch know them.
 """
 
 from __future__ import annotations
 
+import copy
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
+from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.preprocessing import LabelBinarizer
 
 from skort._estimators.interop.sklearn_common import copy_attributes, make_counterpart
@@ -55,22 +58,28 @@ def mlp_from_sklearn(model: Any, estimator: BaseMLP) -> None:
     dtype = estimator._model_dtype()
     estimator.coefs_, estimator.intercepts_ = layers_in_target_units(estimator, dtype)
     if is_classifier(model):
-        estimator._multilabel = model._label_binarizer.y_type_ == "multilabel-indicator"
+        estimator._multilabel = is_multilabel(model)
     optimizer = getattr(model, "_optimizer", None)
-    if optimizer is None or model.solver == "lbfgs":
-        return
+    if optimizer is not None and model.solver != "lbfgs":
+        estimator._optimizer = copy.deepcopy(optimizer_from_sklearn(optimizer, dtype))
+
+
+def is_multilabel(model: Any) -> bool:
+    return model._label_binarizer.y_type_ == "multilabel-indicator"
+
+
+def optimizer_from_sklearn(optimizer: Any, dtype: np.dtype) -> Optimizer:
+    """Return the optimizer's state. It shares the arrays that are of this type."""
     solver = "adam" if hasattr(optimizer, "ms") else "sgd"
-    estimator._optimizer = {
+    slots = _SLOTS[solver]
+    return {
         "solver": solver,
         "step": getattr(optimizer, "t", 0),
         "base_rate": float(optimizer.learning_rate_init),
         "rate": float(optimizer.learning_rate),
         "slots": [
-            {
-                ours: getattr(optimizer, theirs)[i].astype(dtype)
-                for ours, theirs in _SLOTS[solver].items()
-            }
-            for i in range(2 * len(model.coefs_))
+            {name: x.astype(dtype, copy=False) for name, x in zip(slots, arrays)}
+            for arrays in zip(*[getattr(optimizer, name) for name in slots.values()])
         ],
     }
 
@@ -108,13 +117,17 @@ def mlp_to_sklearn(estimator: BaseMLP) -> Any:
         # The losses to come can't be compared with those so far.
         model.best_loss_, model._no_improvement_count = np.inf, 0
     if is_classifier(model):
-        classes = model.classes_
-        example = np.eye(len(classes), dtype=int) if estimator._multilabel else classes
-        model._label_binarizer = LabelBinarizer().fit(example)
+        model._label_binarizer = label_binarizer(estimator)
     state = estimator._optimizer
     if state and _suits(state, model) and not hasattr(estimator, "target_scale_"):
-        model._optimizer = _sklearn_optimizer(model, state)
+        model._optimizer = optimizer_to_sklearn(model, copy.deepcopy(state))
     return model
+
+
+def label_binarizer(estimator: Any) -> LabelBinarizer:
+    classes = np.asarray(estimator.classes_)
+    example = np.eye(len(classes), dtype=int) if estimator._multilabel else classes
+    return LabelBinarizer().fit(example)
 
 
 def _suits(state: Optimizer, model: Any) -> bool:
@@ -125,16 +138,15 @@ def _suits(state: Optimizer, model: Any) -> bool:
     return shapes == [weight.shape for weight in model.coefs_ + model.intercepts_]
 
 
-def _sklearn_optimizer(model: Any, state: Optimizer) -> Any:
-    from sklearn.neural_network._stochastic_optimizers import (
-        AdamOptimizer,
-        SGDOptimizer,
-    )
-
-    start = model.coefs_ + model.intercepts_, model.learning_rate_init
+def optimizer_to_sklearn(model: Any, state: Optimizer) -> Any:
+    """Return the model's optimizer, in this state. It shares the arrays."""
+    start = (), model.learning_rate_init
     if model.solver == "adam":
         optimizer = AdamOptimizer(*start, model.beta_1, model.beta_2, model.epsilon)
-        optimizer.t = state["step"]
+        optimizer.t = t = state["step"]
+        if t:
+            correction = math.sqrt(1 - model.beta_2**t) / (1 - model.beta_1**t)
+            optimizer.learning_rate *= correction
     else:
         optimizer = SGDOptimizer(
             *start,
@@ -148,7 +160,7 @@ def _sklearn_optimizer(model: Any, state: Optimizer) -> Any:
         if model.learning_rate == "adaptive" and same_start:
             optimizer.learning_rate = state["rate"]
     for ours, theirs in _SLOTS[model.solver].items():
-        setattr(optimizer, theirs, [slots[ours].copy() for slots in state["slots"]])
+        setattr(optimizer, theirs, [slots[ours] for slots in state["slots"]])
     return optimizer
 
 

@@ -1,7 +1,7 @@
 """Moving a linear model's fitted state to and from scikit-learn.
 
 scikit-learn keeps the iterate behind an averaged model in private attributes. Only this
-module knows them.
+module and the switch know them.
 """
 
 from __future__ import annotations

@@ -1,0 +1,1 @@
+"""The switch: scikit-learn's own classes, trained by skort's estimators."""

@@ -1,0 +1,90 @@
+"""Making a call of scikit-learn's in skort, or saying why not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import Any
+
+from sklearn.neural_network._base import ACTIVATIONS, DERIVATIVES, LOSS_FUNCTIONS
+
+from skort._estimators.locking import exclusive
+from skort._estimators.overrides import _private_methods
+from skort._switch import mlp, patch, sgd
+from skort._switch.stand_in import Declined
+
+#: How skort refuses a call. It has then changed nothing, and scikit-learn gives its own
+#: answer or its own error.
+_REFUSALS = ValueError, TypeError, LookupError, MemoryError
+_FAMILIES: dict[str, Any] = dict.fromkeys(mlp.STAND_INS, mlp)
+_FAMILIES |= dict.fromkeys(sgd.STAND_INS, sgd)
+
+
+def train(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> str | None:
+    """Make a call of the method `name` of `cls`, or return why skort cannot."""
+    try:
+        _train(model, cls, name, args, kwargs)
+    except Declined as reason:
+        return str(reason)
+    except _REFUSALS as error:
+        return "skort refuses the call: " + str(error).partition("\n")[0]
+    return None
+
+
+@exclusive
+def _train(model: Any, cls: type, name: str, args: Any, kwargs: Any) -> None:
+    _check_code(cls, model)
+    family = _FAMILIES[cls.__name__]
+    function = family.fit if name == "_fit" else family.partial_fit
+    function(family.STAND_INS[cls.__name__], model, *args, **kwargs)
+
+
+def predict(cls: type, model: Any, args: Any, kwargs: Any) -> Any:
+    """Return the outputs of the model's last layer, or None if skort cannot."""
+    family = _FAMILIES[cls.__name__]
+    try:
+        _check_code(cls, model)
+        return family.predict(family.STAND_INS[cls.__name__], model, *args, **kwargs)
+    except (Declined, *_REFUSALS):
+        return None
+
+
+def _check_code(cls: type, model: Any) -> None:
+    """Decline a model whose training is not the code that scikit-learn ships."""
+    names, methods = _training_methods(cls)
+    if not names.isdisjoint(vars(model)):
+        raise Declined(f"it overrides {min(names.intersection(vars(model)))}")
+    if hasattr(model, "_skl_callbacks"):
+        raise Declined("it has callbacks")
+    if name := _first_foreign(names, methods(type(model))):
+        raise Declined(f"it overrides {name}")
+    if cls.__name__ in mlp.STAND_INS:
+        tables = *ACTIVATIONS.values(), *DERIVATIVES.values(), *LOSS_FUNCTIONS.values()
+        if not _are_scikit_learns(tables):
+            raise Declined("scikit-learn's activations or losses have been replaced")
+
+
+@cache
+def _training_methods(cls: type) -> tuple[frozenset[str], Callable[[type], Any]]:
+    names = _private_methods(cls)
+    return names, attrgetter(*names)
+
+
+@lru_cache(maxsize=64)
+def _first_foreign(names: frozenset[str], methods: tuple[Any, ...]) -> str | None:
+    foreign = [k for k, x in zip(names, methods) if not _are_scikit_learns((x,))]
+    return min(foreign, default=None)
+
+
+@lru_cache(maxsize=256)
+def _are_scikit_learns(functions: tuple[Any, ...]) -> bool:
+    """Go by where the code is: `functools.wraps` copies `__module__`."""
+    for function in functions:
+        module = getattr(function, "__globals__", {}).get("__name__", "")
+        if module == patch.__name__:
+            if not _are_scikit_learns((function.__wrapped__,)):
+                return False
+        elif not module.startswith("sklearn.") or ".tests." in module:
+            return False
+    return True
