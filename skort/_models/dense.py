@@ -1,20 +1,22 @@
 """The networks of scikit-learn's models: a multi-layer perceptron and a linear model.
 
-Training differentiates the graph that skl2onnx makes of the model. Predicting and
-exporting write the same layers directly, because importing skl2onnx is slow. A test
-holds the two graphs equal.
+Training differentiates the graph that skl2onnx makes of the model. Importing skl2onnx is
+slow, so that graph is kept on disk, and predicting and exporting write the same layers
+directly. A test holds the two graphs equal.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from importlib import metadata
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import onnx
+import sklearn
 from sklearn.linear_model import SGDRegressor
 from sklearn.neural_network import MLPRegressor
 
@@ -24,7 +26,9 @@ from skort._graph.lowering import sigmoid_by_exp
 from skort._graph.network import Network, Weight
 from skort._graph.tensor import OPSET, Node, Tensor
 from skort._graph.walk import transform
-from skort._runtime.fork_guard import fork_guard
+from skort._runtime import disk_cache
+from skort._runtime.imports import importing
+from skort._version import __version__
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class Perceptron(_Layers):
             x = ACTIVATIONS[self.activation](x)
             return [x * remaining.pop(0) if masks else x]
 
-        model = _converted_mlp(len(self.units) - 1, self.dtype)
+        model = _converted(_convert_mlp, len(self.units) - 1, self.dtype)
         return transform([_body(model, X, weights)], activate)[0]
 
 
@@ -85,7 +89,7 @@ class Linear(_Layers):
     def training_forward(
         self, X: Tensor, weights: Sequence[Tensor], masks: Sequence[Tensor]
     ) -> Tensor:
-        return _body(_converted_linear(self.dtype), X, weights)
+        return _body(_converted(_convert_linear, 1, self.dtype), X, weights)
 
 
 linear_network = lru_cache(maxsize=256)(Linear)
@@ -102,7 +106,21 @@ def _by_layer(weights: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
 
 
 @lru_cache(maxsize=32)
-def _converted_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
+def _converted(
+    convert: Callable[[int, np.dtype], onnx.ModelProto], n_layers: int, dtype: np.dtype
+) -> onnx.ModelProto:
+    """Return what `convert` gives, or gave in an earlier process."""
+    libraries = [found.version for found in metadata.distributions(name="skl2onnx")]
+    libraries += [onnx.__version__, sklearn.__version__]
+    key = __version__, libraries, OPSET, convert.__name__, n_layers, dtype.name
+    return onnx.ModelProto.FromString(
+        disk_cache.fetch(
+            repr(key), lambda: convert(n_layers, dtype).SerializeToString()
+        )
+    )
+
+
+def _convert_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
     model = MLPRegressor(hidden_layer_sizes=(1,) * (n_layers - 1), activation="relu")
     model.coefs_ = [np.full((1, 1), i + 1.0) for i in range(n_layers)]
     model.intercepts_ = [np.full(1, -i - 1.0) for i in range(n_layers)]
@@ -114,8 +132,7 @@ def _converted_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
     return _convert(model, "SklearnMLPRegressor", dtype)
 
 
-@lru_cache(maxsize=2)
-def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
+def _convert_linear(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
     model = SGDRegressor()
     model.coef_, model.intercept_ = np.ones(1), -np.ones(1)
     return _convert(model, "SklearnLinearRegressor", dtype)
@@ -123,7 +140,7 @@ def _converted_linear(dtype: np.dtype) -> onnx.ModelProto:
 
 def _convert(model: Any, operator: str, dtype: np.dtype) -> onnx.ModelProto:
     """Return the model's layers, without the head, with its weights as inputs."""
-    with fork_guard():  # a child of fork would wait for ever for an import in progress
+    with importing():
         from skort._models.skl2onnx_import import data_types, registration, skl2onnx
 
     # skl2onnx knows a model by the class that scikit-learn's module had when skl2onnx

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from skort._runtime import disk_cache
 from skort._runtime.fork_guard import fork_guard
+from skort._runtime.imports import importing
 
 #: The operator library has these of the C library. LLVM aborts on an unknown name.
 _FUNCTIONS = ("erf", "exp", "floor", "log", "pow", "sin", "tanh")
@@ -52,7 +53,7 @@ def _llvm() -> Any:
 @cache
 def start(library: ctypes.CDLL) -> None:
     """Raise ImportError or OSError if no code can be generated and run here."""
-    with fork_guard():
+    with importing():
         llvm = _llvm()
         llvm.check_jit_execution()
         llvm.initialize_native_target()
