@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from skort._estimators.base import is_incremental
+from skort._estimators.plain import plain_accuracy, plain_classes
 from skort._estimators.tasks import Classification
 from skort._formulas import links
 from skort._graph.labels import exportable_labels
@@ -87,6 +89,35 @@ class Classifier(ClassifierMixin, _Estimator):
             In the order of `classes_`.
         """
         return np.log(self.predict_proba(X))
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The input data.
+
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The true labels, or multilabel indicators.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        score : float
+            `accuracy_score`. A multilabel row counts if all its labels are right.
+        """
+        predicted = self.predict(X)
+        if (
+            sample_weight is None
+            and (score := plain_accuracy(y, predicted)) is not None
+        ):
+            return score
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     @available_if(is_incremental)
     def partial_fit(
@@ -173,10 +204,8 @@ class Classifier(ClassifierMixin, _Estimator):
             classes = getattr(self, "classes_", None)
         if incremental and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        is_plain = not incremental and y.ndim == 1 and y.dtype.kind in "biuU"
-        if is_plain and 2 * len(labels := np.unique(y)) <= len(y):
-            # They need none of the checks below, which can take as long as a small fit.
-            self._multilabel, self.classes_ = False, np.array(list(labels))
+        if not incremental and (labels := plain_classes(y)) is not None:
+            self._multilabel, self.classes_ = False, labels
             return
         kind = type_of_target(y, input_name="y", raise_unknown=True)
         if "multioutput" in kind:

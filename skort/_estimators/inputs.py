@@ -1,8 +1,4 @@
-"""Validating `X` and `y` without copying `X`.
-
-`validate_data` costs several times more than a small prediction or step. So an array
-that it would accept as it is skips it. All else, and every error, goes through.
-"""
+"""Validating `X` and `y` without copying `X`."""
 
 from __future__ import annotations
 
@@ -22,17 +18,22 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import _get_feature_names, validate_data
 
-from skort._solvers.finite import is_finite
+from skort._estimators.plain import (
+    has_finite_entries,
+    plain_rows,
+    plain_table,
+    plain_target,
+)
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_PLAIN_TYPES = np.ndarray, sp.csr_array, sp.csr_matrix
 _TIMES = datetime.timedelta, np.timedelta64, np.datetime64
 
 
 def check_X(estimator: Any, X: Any) -> Any:
     """Return a finite array of any numeric type and layout, or a CSR matrix."""
-    if _is_plain(estimator, X):
-        return X
+    rows = plain_rows(estimator, X)
+    if rows is not None and has_finite_entries(rows):
+        return rows
     refuse_times(X := readable(X, "X"), "X")
     X = validate_table(estimator, X, reset=False, **_options(X))
     return _numeric(estimator, X)
@@ -42,11 +43,15 @@ def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool, multi_output: bool
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
-    if _is_plain(estimator, X, reset) and _is_plain_target(y, X.shape[0]):
+    rows, names = plain_table(X) if reset else (plain_rows(estimator, X), None)
+    target = None if rows is None else plain_target(y, rows.shape[0])
+    if target is not None and has_finite_entries(rows):
         if reset:
-            estimator.n_features_in_ = X.shape[1]
+            estimator.n_features_in_ = rows.shape[1]
             vars(estimator).pop("feature_names_in_", None)
-        return X, y
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+        return rows, target
     X, y = readable(X, "X"), readable(y, "y")
     refuse_times(X, "X")
     if not is_classifier(estimator):
@@ -157,25 +162,3 @@ def _is_number(dtype: Any) -> bool:
     """Take a type of numpy, pandas or polars."""
     is_numeric = getattr(dtype, "is_numeric", None)
     return is_numeric() if is_numeric else getattr(dtype, "kind", "O") in "biuf"
-
-
-def has_plain_form(estimator: Any, X: Any, reset: bool = False) -> bool:
-    """Return whether `X` is valid as it is, provided that it is finite."""
-    if type(X) not in _PLAIN_TYPES or X.ndim != 2 or X.dtype.kind != "f" or not X.size:
-        return False
-    fitted = estimator.__dict__
-    return reset or (
-        X.shape[1] == fitted.get("n_features_in_") and "feature_names_in_" not in fitted
-    )
-
-
-def _is_plain(estimator: Any, X: Any, reset: bool = False) -> bool:
-    if not has_plain_form(estimator, X, reset):
-        return False
-    return is_finite(X if type(X) is np.ndarray else X.data)
-
-
-def _is_plain_target(y: Any, n_rows: int) -> bool:
-    if type(y) is not np.ndarray or y.shape != (n_rows,):
-        return False
-    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and is_finite(y))

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from skort._estimators.base import is_incremental
 from skort._estimators.inputs import readable, refuse_times
+from skort._estimators.plain import plain_r2
 from skort._estimators.tasks import Regression
 from skort._formulas.losses import LOG_LINKED
 from skort._graph.tensor import Tensor, constant
@@ -67,10 +69,13 @@ class Regressor(RegressorMixin, _Estimator):
             `r2_score`, or with a list for `quantile` the mean of each column's
             `d2_pinball_score`. The best is 1, and the best constant scores 0.
         """
+        predicted = self.predict(X)
+        if sample_weight is None and (score := plain_r2(y, predicted)) is not None:
+            return score
         refuse_times(y := readable(y, "y"), "y")
         if self._quantiles:
-            return self._task.pinball_score(y, self.predict(X), sample_weight)
-        return super().score(X, y, sample_weight)
+            return self._task.pinball_score(y, predicted, sample_weight)
+        return r2_score(y, predicted, sample_weight=sample_weight)
 
     @available_if(is_incremental)
     def partial_fit(

@@ -14,13 +14,14 @@ from skort._engines.tables import cast
 from skort._estimators.base import BaseORTEstimator
 from skort._estimators.classifier import Classifier
 from skort._estimators.init_model import checked_init
-from skort._estimators.inputs import check_X, has_plain_form
+from skort._estimators.inputs import check_X
 from skort._estimators.interop.sklearn_sgd import (
     dense_coef,
     latest_iterate,
     sgd_to_sklearn,
 )
 from skort._estimators.limits import check_model_size
+from skort._estimators.plain import plain_rows
 from skort._estimators.tasks import Classification, Task
 from skort._formulas import links, losses
 from skort._graph.network import Network
@@ -278,8 +279,8 @@ class BaseSGD(BaseORTEstimator):
         self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
         # A row that is not finite has no finite score, which saves a pass over `X`.
-        if link is links.identity and has_plain_form(self, X):
-            if not is_finite(scores := self._predict(X, link)):
+        if link is links.identity and (rows := plain_rows(self, X)) is not None:
+            if not is_finite(scores := self._predict(rows, link)):
                 check_X(self, X)
             return scores
         return super()._predict_rows(X, link, statistics)

@@ -1,8 +1,8 @@
 """The networks of scikit-learn's models: a multi-layer perceptron and a linear model.
 
-Training differentiates the graph that skl2onnx makes of the model. Importing skl2onnx is
-slow, so that graph is kept on disk, and predicting and exporting write the same layers
-directly. A test holds the two graphs equal.
+Training differentiates the graph that skl2onnx makes of the model. Importing skl2onnx
+is slow, so that graph is kept on disk, and predicting and exporting write the same
+layers directly. A test holds the two graphs equal.
 """
 
 from __future__ import annotations
