@@ -7,6 +7,7 @@ import importlib as _importlib
 import os as _os
 import typing as _t
 
+from skort._runtime.imports import importing as _importing
 from skort._version import __version__
 
 # onnxruntime reads it when it loads, and the program may import it next.
@@ -42,13 +43,10 @@ __all__ = [
 
 if _t.TYPE_CHECKING:
     from skort import ops
-    from skort._estimators.public import (
-        ORTGraphClassifier,
-        ORTGraphRegressor,
-        ORTMLPClassifier,
-        ORTMLPRegressor,
-        ORTSGDClassifier,
-        ORTSGDRegressor,
+    from skort._estimators.public.graph import ORTGraphClassifier, ORTGraphRegressor
+    from skort._estimators.public.mlp import ORTMLPClassifier, ORTMLPRegressor
+    from skort._estimators.public.sgd import ORTSGDClassifier, ORTSGDRegressor
+    from skort._estimators.public.tabular import (
         ORTTabularClassifier,
         ORTTabularRegressor,
     )
@@ -71,7 +69,11 @@ if _t.TYPE_CHECKING:
     from skort._tools.weights import list_weights
 else:
     _MODULES = {
-        **{name: "_estimators.public" for name in __all__ if name.startswith("ORT")},
+        **{
+            f"ORT{family}{task}": f"_estimators.public.{family.lower()}"
+            for family in ("Graph", "MLP", "SGD", "Tabular")
+            for task in ("Classifier", "Regressor")
+        },
         "ForwardBackward": "_tools.forward_backward",
         "LossCurveDisplay": "_tools.loss_curve",
         "add_loss": "_tools.loss",
@@ -94,7 +96,8 @@ else:
             return _importlib.import_module("skort.ops")
         if name not in _MODULES:
             raise AttributeError(f"module 'skort' has no attribute {name!r}")
-        module = _importlib.import_module(f"skort.{_MODULES[name]}")
+        with _importing():
+            module = _importlib.import_module(f"skort.{_MODULES[name]}")
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:

@@ -91,9 +91,9 @@ class Function:
             llvm, context = _llvm(), _llvm().create_context()
             key = f"{_compiler(target)[1]}\n{source}"
             code = disk_cache.fetch(key, lambda: _compile(source, target))
-            engine = llvm.create_mcjit_compiler(
-                llvm.parse_assembly("", context), _machine(target)
-            )
+            with llvm.parse_assembly("", context) as empty:
+                engine = llvm.create_mcjit_compiler(empty, _machine(target))
+                engine.remove_module(empty)  # compiling it takes longer than the rest
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             self.address: int = engine.get_function_address("kernel")

@@ -25,8 +25,9 @@ def choose_threads(requested: int | None, shares: float) -> int:
 
 def allowed_threads() -> int:
     """Return the tightest limit set by the machine, joblib, OpenMP or threadpoolctl."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     with fork_guard():  # a fork must not inherit the pipes of joblib's first probe
-        limits = [joblib.cpu_count(only_physical_cores=True)]  # affinity and quotas
+        limits = [_cpu_count(len(cores), os.environ.get("LOKY_MAX_CPU_COUNT"))]
         limits += [pool.num_threads for pool in _thread_pools().lib_controllers]
     variable = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if variable.isdecimal():
@@ -77,6 +78,12 @@ def _next_of(waiting: deque[Iterator[object]]) -> Iterator[object] | None:
         return waiting.popleft()
     except IndexError:
         return None
+
+
+@cache
+def _cpu_count(*settings: object) -> int:
+    """joblib reads quotas from files, so it is asked only when `settings` change."""
+    return joblib.cpu_count(only_physical_cores=True)
 
 
 @cache

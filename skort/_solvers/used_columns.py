@@ -6,16 +6,20 @@ and starts with a weight of 1, measures that factor and its mean.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from skort._runtime.threads import choose_threads, run_tasks
 from skort._solvers.linear_run import LinearState, Weights, all_norms
 from skort._solvers.loop import FitCall
 from skort._steps.data import Samples
 
 #: Widths are powers of two from this one on, so that calls share a compiled step.
 _MIN_WIDTH = 1 << 12
+#: The weights that a thread shrinks at a time.
+_BLOCK = 1 << 19
 
 
 def used_columns(call: FitCall) -> np.ndarray | None:
@@ -94,12 +98,17 @@ class Narrowing:
         if self._is_fresh:
             coef = np.zeros(start.latest.coef.shape, weights.coef.dtype)
         else:
-            out = start.latest.coef if in_place else None
-            coef = np.multiply(start.latest.coef, weights.coef[:, -1:], out=out)
-            if old_shares is not None:
-                for row, old, share in zip(
-                    coef, start.weights.coef, old_shares.tolist()
-                ):
-                    row += share * old
+            old, factors = start.latest.coef, weights.coef[:, -1]
+            coef = old if in_place else np.empty(old.shape, old.dtype)
+
+            def shrink(i: int, part: slice) -> Iterator[None]:
+                block = np.multiply(old[i, part], factors[i], out=coef[i, part])
+                if old_shares is not None:
+                    block += float(old_shares[i]) * start.weights.coef[i, part]
+                yield
+
+            parts = [slice(k, k + _BLOCK) for k in range(0, old.shape[1], _BLOCK)]
+            n_threads = choose_threads(self.call.compute.n_threads, old.size / _BLOCK)
+            run_tasks([shrink(i, x) for i in range(len(old)) for x in parts], n_threads)
         coef[:, self._columns] = weights.coef[:, : len(self._columns)]
         return Weights(coef, weights.intercept)

@@ -19,7 +19,7 @@ from skort._estimators.interop.sklearn_mlp import (
     optimizer_from_sklearn,
     optimizer_to_sklearn,
 )
-from skort._estimators.public import ORTMLPClassifier, ORTMLPRegressor
+from skort._estimators.public.mlp import ORTMLPClassifier, ORTMLPRegressor
 from skort._switch.stand_in import (
     FEATURES,
     Declined,

@@ -14,6 +14,7 @@ from functools import partial, wraps
 from importlib import import_module
 from typing import Any
 
+from skort._runtime.imports import importing
 from skort._switch.import_hook import AfterImport
 
 _Method = Callable[..., Any]
@@ -136,7 +137,9 @@ def _training(cls: type, name: str, original: _Method) -> _Method:
         global _calls
         if not (_is_on or _n_tasks) or id(model) in _declined:
             return original(model)(*args, **kwargs)
-        _calls = _calls or import_module("skort._switch.calls")
+        if _calls is None:
+            with importing():
+                _calls = import_module("skort._switch.calls")
         reason = _calls.train(cls, name, model, args, kwargs)
         _report(model, reason)
         if reason is None:

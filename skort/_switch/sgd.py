@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import compute_class_weight
 
-from skort._estimators.public import ORTSGDClassifier, ORTSGDRegressor
+from skort._estimators.public.sgd import ORTSGDClassifier, ORTSGDRegressor
 from skort._solvers.linear import LinearSolver
 from skort._switch.stand_in import (
     FEATURES,

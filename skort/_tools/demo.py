@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
-from skort._estimators.public import ORTMLPClassifier
+from skort._estimators.public.mlp import ORTMLPClassifier
 from skort._runtime.kernels import instruction_set
 
 

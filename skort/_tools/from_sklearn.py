@@ -11,8 +11,12 @@ from skort._estimators.interop.sklearn_common import copy_metadata_requests
 from skort._estimators.interop.sklearn_mlp import mlp_from_sklearn
 from skort._estimators.interop.sklearn_sgd import sgd_from_sklearn
 from skort._estimators.mlp import BaseMLP
-from skort._estimators.public import WITH_COUNTERPARTS
+from skort._estimators.public.mlp import ORTMLPClassifier, ORTMLPRegressor
+from skort._estimators.public.sgd import ORTSGDClassifier, ORTSGDRegressor
 from skort._tools.nested import Nested, at_step
+
+#: Those for which scikit-learn has the same model.
+WITH_COUNTERPARTS = ORTMLPRegressor, ORTMLPClassifier, ORTSGDRegressor, ORTSGDClassifier
 
 _OURS = {cls._counterpart: cls for cls in WITH_COUNTERPARTS}
 _NAMES = ", ".join(cls.__name__ for cls in _OURS)

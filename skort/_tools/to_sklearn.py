@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 
 from skort._estimators.base import BaseORTEstimator
 from skort._estimators.interop.sklearn_common import make_counterpart
-from skort._estimators.public import WITH_COUNTERPARTS
 from skort._runtime.warning import warn
+from skort._tools.from_sklearn import WITH_COUNTERPARTS
 from skort._tools.nested import Nested, at_step
 
 _NAMES = ", ".join(cls.__name__ for cls in WITH_COUNTERPARTS)

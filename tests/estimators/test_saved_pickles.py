@@ -128,6 +128,6 @@ for name in "ORTMLPClassifier", "ORTSGDRegressor":
     with open(f"{sys.argv[1]}/{name}.pickle", "rb") as file:
         model = pickle.load(file)
     model.predict(np.zeros((1, model.n_features_in_)))
-assert "llvmlite" not in sys.modules
+assert not {"llvmlite", "skl2onnx", "skort._engines.fused"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, FOLDER / "format_2"], check=True)

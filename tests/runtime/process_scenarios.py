@@ -211,6 +211,7 @@ def thread_limits():
         def child():
             # joblib's count is where affinity and CPU quotas come in.
             joblib.cpu_count = lambda **_: n_cores
+            os.environ["LOKY_MAX_CPU_COUNT"] = str(n_cores)  # so that it is asked anew
             os.environ.pop("OMP_NUM_THREADS", None)
             if variable:
                 os.environ["OMP_NUM_THREADS"] = variable

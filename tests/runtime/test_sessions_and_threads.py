@@ -3,7 +3,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import onnxruntime
 import pytest
@@ -21,6 +20,7 @@ from sklearn import clone
 
 from skort._engines.fused.executable import FusedExecutable
 from skort._engines.standard.executable import StandardExecutable
+from skort._runtime import threads
 from skort._steps import trainer
 
 
@@ -44,6 +44,7 @@ def test_only_a_new_structure_builds_a_session(name, engine, built):
     X, y = data(name)
     model = make(name).fit(X, y)
     answers(model, X)
+    answers(model, X[:1])  # which may have an engine to itself
     built.clear()
 
     numbers = {"alpha": 0.37, rate_name(name): 0.0123, "max_iter": 2, "random_state": 9}
@@ -93,7 +94,7 @@ def test_lbfgs_builds_no_session_for_other_rows_or_alpha(built):
 def test_small_work_takes_one_thread(cls, monkeypatch):
     counts, run = [], cls.run
     monkeypatch.setattr(cls, "run", lambda *args: counts.append(args[-1]) or run(*args))
-    monkeypatch.setattr(joblib, "cpu_count", lambda **_: 64)
+    monkeypatch.setattr(threads, "allowed_threads", lambda: 64)
     X, y = data("ORTMLPRegressor")
     make("ORTMLPRegressor", n_hidden=13, engine=cls.engine).fit(X, y).predict(X)
     assert set(counts) == {1}
