@@ -17,14 +17,13 @@ from skort._switch.stand_in import Declined
 #: How skort refuses a call. It has then changed nothing, and scikit-learn gives its own
 #: answer or its own error.
 _REFUSALS = ValueError, TypeError, LookupError, MemoryError
-_FAMILIES: dict[str, Any] = dict.fromkeys(mlp.STAND_INS, mlp)
-_FAMILIES |= dict.fromkeys(sgd.STAND_INS, sgd)
+_STAND_INS = {**mlp.STAND_INS, **sgd.STAND_INS}
 
 
 def train(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> str | None:
     """Make a call of the method `name` of `cls`, or return why skort cannot."""
     try:
-        _train(model, cls, name, args, kwargs)
+        _exclusive_call(model, cls, name, args, kwargs)
     except Declined as reason:
         return str(reason)
     except _REFUSALS as error:
@@ -32,22 +31,23 @@ def train(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> str | Non
     return None
 
 
-@exclusive
-def _train(model: Any, cls: type, name: str, args: Any, kwargs: Any) -> None:
-    _check_code(cls, model)
-    family = _FAMILIES[cls.__name__]
-    function = family.fit if name == "_fit" else family.partial_fit
-    function(family.STAND_INS[cls.__name__], model, *args, **kwargs)
-
-
-def predict(cls: type, model: Any, args: Any, kwargs: Any) -> Any:
-    """Return the outputs of the model's last layer, or None if skort cannot."""
-    family = _FAMILIES[cls.__name__]
+def predict(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> Any:
+    """Return what the method `name` of `cls` does, or None if skort cannot."""
     try:
-        _check_code(cls, model)
-        return family.predict(family.STAND_INS[cls.__name__], model, *args, **kwargs)
+        return _call(model, cls, name, args, kwargs)
     except (Declined, *_REFUSALS):
         return None
+
+
+def _call(model: Any, cls: type, name: str, args: Any, kwargs: Any) -> Any:
+    """A family's module has a function for each method, named without the `_`."""
+    _check_code(cls, model)
+    family = mlp if cls.__name__ in mlp.STAND_INS else sgd
+    function = getattr(family, name.removeprefix("_"))
+    return function(_STAND_INS[cls.__name__], model, *args, **kwargs)
+
+
+_exclusive_call = exclusive(_call)
 
 
 def _check_code(cls: type, model: Any) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Callable, Container
 from importlib.machinery import ModuleSpec
@@ -19,17 +18,26 @@ class AfterImport:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in self._names:
             return None
-        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (finder.find_spec(name, path, target) for finder in others)
-        if (spec := next(filter(None, specs), None)) is None:
-            return None
-        loader: Any = spec.loader
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (
+                spec := finder.find_spec(name, path, target)
+            ):
+                spec.loader = _Loader(spec, self._action)  # type: ignore[assignment]
+                return spec
+        return None
 
-        def exec_module(module: ModuleType) -> None:
-            module.__loader__ = spec.loader = loader
-            loader.exec_module(module)
-            self._action()
 
-        spec.loader = acting = copy.copy(loader)  # one loader may serve many modules
-        acting.exec_module = exec_module
-        return spec
+class _Loader:
+    """It stands in for a module's own loader until the module runs."""
+
+    def __init__(self, spec: ModuleSpec, action: Callable[[], None]) -> None:
+        self._spec, self._action = spec, action
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        self._action()

@@ -50,12 +50,13 @@ STAND_INS = {cls.__name__: cls for cls in (MLPRegressor, MLPClassifier)}
 def predict(cls: type, model: Any, X: Any, check_input: bool = True) -> Any:
     if not check_input:  # scikit-learn is scoring an epoch of its own
         return None
-    require(model, _NETWORK)
-    estimator = _with_network(cls, model, _MODEL)
-    if cls is MLPRegressor:
-        y = estimator.predict(X)
-        return y.reshape(len(y), -1)
-    return estimator.predict_proba(X)[:, -model.n_outputs_ :]
+    return _with_network(cls, model, _MODEL).predict(X)
+
+
+def forward_pass_fast(cls: type, model: Any, X: Any, check_input: bool = True) -> Any:
+    if not check_input:
+        return None
+    return _with_network(cls, model, _MODEL).predict_proba(X)[:, -model.n_outputs_ :]
 
 
 def fit(
@@ -111,20 +112,27 @@ def _check_call(model: Any, X: Any, y: Any, incremental: bool) -> None:
 
 
 def _with_network(cls: type, model: Any, names: tuple[str, ...]) -> Any:
+    require(model, _NETWORK)
     estimator = stand_in(cls, model, names)
     if cls is MLPClassifier:
         require(model, ["classes_", "_label_binarizer"])
+        classes, binarizer = model.classes_, model._label_binarizer
+        is_same = classes is binarizer.classes_
+        if not (is_same or np.array_equal(classes, binarizer.classes_)):
+            raise Declined("its classes_ were changed")
+        if binarizer.sparse_input_:
+            raise Declined("it was fitted on a sparse y")
         estimator._multilabel = is_multilabel(model)
     return estimator
 
 
 def _resumed(cls: type, model: Any, incremental: bool) -> Any:
-    require(model, (*_NETWORK, "t_"))
+    require(model, ["t_"])
+    estimator = _with_network(cls, model, (*_MODEL, *_PATIENCE, "t_"))
     sizes = model.hidden_layer_sizes
     sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
     if sizes != [len(bias) for bias in model.intercepts_[:-1]]:
         raise Declined("hidden_layer_sizes has changed while it trains on")
-    estimator = _with_network(cls, model, (*_MODEL, *_PATIENCE, "t_"))
     if model.solver == "lbfgs":
         return estimator
     require(model, (*_PATIENCE, "loss_curve_"))

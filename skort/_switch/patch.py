@@ -27,6 +27,8 @@ _n_tasks = 0
 _replaced: dict[tuple[type, str], tuple[_Method, _Method | None]] = {}
 #: The module `calls`, once a model has trained.
 _calls: Any = None
+#: The models that scikit-learn is training now. Its `_fit` calls `_partial_fit`.
+_declined: set[int] = set()
 _reported: set[str] = set()
 
 
@@ -155,14 +157,10 @@ def _training(cls: type, name: str, original: _Method) -> _Method:
     return train
 
 
-#: The models that scikit-learn is training now. Its `_fit` calls `_partial_fit`.
-_declined: set[int] = set()
-
-
 def _prediction(cls: type, name: str, original: _Method) -> _Method:
     def predict(model: Any, /, *args: Any, **kwargs: Any) -> Any:
         if _calls and "engine_" in vars(model) and (_is_on or _n_tasks):
-            result = _calls.predict(cls, model, args, kwargs)
+            result = _calls.predict(cls, name, model, args, kwargs)
             if result is not None:
                 return result
         return original(model)(*args, **kwargs)
@@ -220,9 +218,10 @@ def _renew_lock() -> None:
 _METHODS = {
     "sklearn.neural_network._multilayer_perceptron": [
         ("MLPClassifier", "_fit", _training),
+        ("MLPClassifier", "_predict", _prediction),
         ("MLPClassifier", "_forward_pass_fast", _prediction),
         ("MLPRegressor", "_fit", _training),
-        ("MLPRegressor", "_forward_pass_fast", _prediction),
+        ("MLPRegressor", "_predict", _prediction),
     ],
     "sklearn.linear_model._stochastic_gradient": [
         ("SGDClassifier", "_fit", _training),

@@ -57,7 +57,7 @@ class SGDClassifier(_AsScikitLearn, ORTSGDClassifier):
 STAND_INS = {cls.__name__: cls for cls in (SGDRegressor, SGDClassifier)}
 
 
-def predict(cls: type, model: Any, X: Any) -> np.ndarray:
+def decision_function(cls: type, model: Any, X: Any) -> np.ndarray:
     _check_weights(cls, model)
     estimator = stand_in(cls, model, _MODEL)
     scores = (
@@ -133,7 +133,7 @@ def partial_fit(
 
 
 def _check_settings(
-    cls: Any, model: Any, y: Any, alpha: float, loss: str, learning_rate: str
+    cls: type, model: Any, y: Any, alpha: float, loss: str, learning_rate: str
 ) -> None:
     if (alpha, loss, learning_rate) != (model.alpha, model.loss, model.learning_rate):
         raise Declined("a private method was called with other settings than its own")

@@ -20,6 +20,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.neural_network._base import ACTIVATIONS
 
 import skort
+from skort._estimators.base import BaseORTEstimator
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 4))
@@ -177,6 +178,34 @@ def test_partial_fit_updates_the_weights_in_place(name):
         return held
 
     assert both(program, model).engine_ == "fused"
+
+
+@pytest.mark.parametrize("name", ["adam", "adaptive", "linear", "three classes"])
+def test_only_what_skort_trained_predicts_in_skort(name, monkeypatch):
+    model, y = CASES[name]
+    theirs, calls, predict = clone(model).fit(X, y), [], BaseORTEstimator._snapshot
+    monkeypatch.setattr(
+        BaseORTEstimator, "_snapshot", lambda self: calls.append(1) or predict(self)
+    )
+    with switch():
+        ours = clone(model).fit(X, y)
+        answers(theirs, X)
+        assert not calls
+        assert len(answers(ours, X)) == len(calls)
+
+
+@pytest.mark.parametrize("name", ["adaptive", "three classes"])
+def test_edits_after_the_fit_count_as_in_scikit_learn(name):
+    def program(model):
+        model.fit(X, THREE).classes_ = np.array(["x", "y", "z"])
+        found = answers(model, X)
+        if hasattr(model, "sparsify"):
+            model.sparsify()
+        else:
+            model.classes_, model.out_activation_ = np.unique(THREE), "tanh"
+        return found, answers(model, X)
+
+    both(program, CASES[name][0])
 
 
 def test_a_stream_of_wide_sparse_rows():
