@@ -17,6 +17,9 @@ LEFT_OUT = {
     "test_multi_core_gridsearch_and_early_stopping": (
         "is slow, and scikit-learn makes all of its fits, which have early_stopping"
     ),
+    "test_SGDClassifier_fit_for_all_backends": (
+        "is slow, and about n_jobs, which skort does not hand to joblib"
+    ),
     "oneclass or ocsvm or one_class": "the switch leaves SGDOneClassSVM alone",
 }
 
