@@ -308,7 +308,3 @@ def _set_legend(ax: Axes, twin: Axes | None) -> None:
     # Losses end low and scores end high, which leaves the middle free.
     handles += twin.get_legend_handles_labels()[0]
     ax.legend(handles=handles, loc="center right")
-
-
-# doctest would pass over a class that names another module.
-__test__ = {"LossCurveDisplay": LossCurveDisplay}
