@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
@@ -11,13 +12,13 @@ from sklearn.neural_network._base import ACTIVATIONS, DERIVATIVES, LOSS_FUNCTION
 
 from skort._estimators.locking import exclusive
 from skort._estimators.overrides import _private_methods
-from skort._switch import mlp, patch, sgd
+from skort._runtime.imports import importing
+from skort._switch import patch
 from skort._switch.stand_in import Declined
 
 #: How skort refuses a call. It has then changed nothing, and scikit-learn gives its own
 #: answer or its own error.
 _REFUSALS = ValueError, TypeError, LookupError, MemoryError
-_STAND_INS = {**mlp.STAND_INS, **sgd.STAND_INS}
 
 
 def train(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> str | None:
@@ -40,14 +41,25 @@ def predict(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _call(model: Any, cls: type, name: str, args: Any, kwargs: Any) -> Any:
-    """A family's module has a function for each method, named without the `_`."""
     _check_code(cls, model)
-    family = mlp if cls.__name__ in mlp.STAND_INS else sgd
-    function = getattr(family, name.removeprefix("_"))
-    return function(_STAND_INS[cls.__name__], model, *args, **kwargs)
+    return _replacement(cls, name)(model, *args, **kwargs)
 
 
 _exclusive_call = exclusive(_call)
+
+
+@cache
+def _replacement(cls: type, name: str) -> Callable[..., Any]:
+    """A family's module has a stand-in for each class, a function for each method."""
+    with importing():
+        family = import_module(f"skort._switch.{'mlp' if _is_mlp(cls) else 'sgd'}")
+    return partial(
+        getattr(family, name.removeprefix("_")), getattr(family, cls.__name__)
+    )
+
+
+def _is_mlp(cls: type) -> bool:
+    return cls.__name__.startswith("MLP")
 
 
 def _check_code(cls: type, model: Any) -> None:
@@ -59,7 +71,7 @@ def _check_code(cls: type, model: Any) -> None:
         raise Declined("it has callbacks")
     if name := _first_foreign(names, methods(type(model))):
         raise Declined(f"it overrides {name}")
-    if cls.__name__ in mlp.STAND_INS:
+    if _is_mlp(cls):
         tables = *ACTIVATIONS.values(), *DERIVATIVES.values(), *LOSS_FUNCTIONS.values()
         if not _are_scikit_learns(tables):
             raise Declined("scikit-learn's activations or losses have been replaced")

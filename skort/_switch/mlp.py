@@ -44,9 +44,6 @@ class MLPClassifier(ORTMLPClassifier):
     pass
 
 
-STAND_INS = {cls.__name__: cls for cls in (MLPRegressor, MLPClassifier)}
-
-
 def predict(cls: type, model: Any, X: Any, check_input: bool = True) -> Any:
     if not check_input:  # scikit-learn is scoring an epoch of its own
         return None

@@ -54,9 +54,6 @@ class SGDClassifier(_AsScikitLearn, ORTSGDClassifier):
     pass
 
 
-STAND_INS = {cls.__name__: cls for cls in (SGDRegressor, SGDClassifier)}
-
-
 def decision_function(cls: type, model: Any, X: Any) -> np.ndarray:
     _check_weights(cls, model)
     estimator = stand_in(cls, model, _MODEL)

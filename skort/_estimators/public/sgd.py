@@ -133,7 +133,3 @@ class ORTSGDClassifier(BaseSGDClassifier):
         engine: str = "auto",
     ) -> None:
         self._store_parameters(locals())
-
-
-# doctest would pass over classes that name another module.
-__test__ = {name: cls for name, cls in globals().items() if name.startswith("ORT")}

@@ -104,7 +104,3 @@ class ORTTabularClassifier(Classifier, BaseTabular):
         verbose: bool | int = False,
     ) -> None:
         self._store_parameters(locals())
-
-
-# doctest would pass over classes that name another module.
-__test__ = {name: cls for name, cls in globals().items() if name.startswith("ORT")}
