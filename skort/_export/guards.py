@@ -20,7 +20,7 @@ from skort._export.landmarks import ENCODERS
 from skort._export.table import join, numbers
 from skort._graph.guards import FINITE_NUMBERS, Guard, guarded
 from skort._graph.shapes import expand
-from skort._graph.tensor import ROWS, Tensor, apply, constant, op
+from skort._graph.tensor import ROWS, Node, Tensor, apply, constant, op
 from skort._graph.walk import nodes_of, transform
 
 if TYPE_CHECKING:
@@ -101,7 +101,17 @@ def never_empty(outputs: Outputs, guards: Sequence[Guard]) -> Outputs:
     inputs = list(dict.fromkeys(x for x in read if x.node is None and x.value is None))
     n_rows = op("Shape", inputs[0], end=1)
     n_blanks = (n_rows == 0).astype(np.int64)
-    ends = transform(ends, replace={x: _padded(x, n_blanks) for x in inputs})
+    joins: dict[Any, Any] = {}
+
+    def join_once(node: Node) -> Sequence[Tensor] | None:
+        """Let a guard and its step share a matrix, so `guarded` can follow it."""
+        if node.op_type != "Concat":
+            return None
+        return joins.setdefault(
+            (*map(id, node.inputs), node.attrs["axis"]), node.outputs
+        )
+
+    ends = transform(ends, join_once, {x: _padded(x, n_blanks) for x in inputs})
     guards = [guard._replace(x=x) for guard, x in zip(guards, ends[len(outputs) :])]
     return guarded(dict(zip(outputs, ends)), guards, n_rows)
 

@@ -31,7 +31,7 @@ _MAGNITUDES = {
 PLAIN_ROWS = 8
 # In a wider table, a row has several changed columns, side by side.
 _CHANGED_ROWS = 64
-# Where rounding may decide at a threshold, there are as many as memory allows.
+# Where a tie or rounding may decide, there are as many as memory allows.
 _NEARBY_ROWS = 64
 
 
@@ -55,6 +55,7 @@ def probes(
     numeric = [k for k, c in enumerate(columns) if _is_plain_number(c)]
     if numeric:
         is_thorough = record.step.trace.is_delicate and not record.is_leaf
+        is_thorough |= hasattr(record.step.estimator, "kneighbors")
         n_rows = max_rows if is_thorough else min(max_rows, _NEARBY_ROWS)
         yield Probe(NEARBY, _nearby(record, source, numeric, n_rows))
     if lacking := [k for k, c in enumerate(columns) if c in missing]:

@@ -56,6 +56,8 @@ def _remedy(step: Step, kind: str | None) -> str:
             "Some of its neighbours are equally distant, up to rounding. Use "
             "SimpleImputer in its place."
         )
+    if hasattr(step.estimator, "kneighbors"):
+        return "If neighbours are equally distant, scikit-learn takes any. Replace it."
     if kind == MISSING:
         return "Put a SimpleImputer before it, or replace it."
     is_rounded = any(column.lineage.error for column in step.table.columns)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,22 +61,47 @@ def guarded(
 
 
 def _zero_or_failure(guards: Sequence[Guard], n_rows: Tensor) -> Tensor:
-    given = [guard.x for guard in guards]
+    covered = _sources_of_infinity([g.x for g in guards if g.x.dtype != bool])
+    # Only the branch looks for an infinity that another guard would show anyway.
+    deferred = {g.x: x for g in guards if (x := _operand(g.x, "IsInf")) in covered}
+    watched = [guard.x for guard in guards if guard.x not in deferred]
     # A sum may overflow though no entry is bad. The branch looks at each.
     is_suspect = reduce(
         or_,
         [
             _is_bad(total) if dtype.kind == "f" else total > 0
-            for dtype in dict.fromkeys(x.dtype for x in given)
-            for total in [op("Sum", *(_total(x) for x in given if x.dtype == dtype))]
+            for dtype in dict.fromkeys(x.dtype for x in watched)
+            for total in [op("Sum", *(_total(x) for x in watched if x.dtype == dtype))]
         ],
     )
+    given: Any = [deferred.get(guard.x, guard.x) for guard in guards]
     captures = [placeholder("guarded", x.dtype, x.shape) for x in given]
+    matrices = [
+        op("IsInf", x) if g.x in deferred else x for g, x in zip(guards, captures)
+    ]
     branches = {
-        "then_branch": Subgraph([], [_fail_at_first(guards, captures)], captures),
+        "then_branch": Subgraph([], [_fail_at_first(guards, matrices)], captures),
         "else_branch": Subgraph([], [constant([0])], captures),
     }
     return apply("If", [is_suspect & (n_rows > 0), *given], branches, types=[_INDEX])[0]
+
+
+def _sources_of_infinity(ends: Sequence[Tensor]) -> set[Tensor]:
+    """Return the tensors in which any infinity makes an entry of `ends` not finite."""
+    found: Any = list(ends)
+    for x in found:
+        kind, inputs = (x.node.op_type, x.node.inputs) if x.node else ("", ())
+        if kind in ("Add", "Sub", "Mul", "Div") and x.dtype.kind == "f":
+            found.append(inputs[0])
+        elif kind in ("Cast", "Concat") and x.dtype.kind == "f":
+            found += inputs
+        elif kind == "Where" and _operand(inputs[0], "IsNaN") is inputs[2]:
+            found.append(inputs[2])
+    return set(found)
+
+
+def _operand(x: Tensor, op_type: str) -> Tensor | None:
+    return x.node.inputs[0] if x.node and x.node.op_type == op_type else None
 
 
 def _total(x: Tensor) -> Tensor:

@@ -19,8 +19,8 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
     The export is run in onnxruntime on every row of `X`, and on awkward rows made from
     the fitted steps: with missing and extreme values, unusual text, and values at
     thresholds and bin edges. It is returned only if it answers as the model does: with
-    the same labels, and with numbers that differ by at most 1e-4 of their column's
-    largest.
+    the same labels, and with numbers that differ by at most 1e-4 of their spread. On a
+    row that the model refuses, its run fails at a node that names the column.
 
     Parameters
     ----------
@@ -45,6 +45,9 @@ def to_onnx(model: Any, X: Any, *, flat_inputs: bool = False) -> onnx.ModelProto
         objects, each column that the model uses feeds an input of shape (n, 1). The
         metadata entry ``inputs`` is a JSON list that gives each input's ``name``, its
         ``columns`` in `X`, its ``dtype`` and the string to feed for ``missing`` text.
+        It has the ``levels`` and the ``range`` of a column, where a step knows them.
+        The entry ``classes`` has a classifier's labels.
+
         A tabular estimator's dates are fed as seconds since 1970, and have a ``unit``.
         They go by the clock of their ``time_zone``, if they have one.
 

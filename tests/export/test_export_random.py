@@ -1,8 +1,10 @@
 """Random models of what the manual lists: exported from plain rows, served odd ones."""
 
 import copy
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from awkward_rows import NUMBERS, awkward_rows, training_rows
 from export_helpers import (
@@ -11,19 +13,23 @@ from export_helpers import (
     mlp,
     mlp_classifier,
     plain_table,
+    sgd,
     sgd_classifier,
 )
 from manual_tables import EXPORTS, build
-from plain_serving import serve
+from plain_serving import open_session, run_on, serve
+from sklearn.base import RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 
 import skort
-from skort._export import checked, rules
+from skort._export import checked, rounding, rules, step
 from skort._export.converters import text
+from skort._export.rounding import _edges, decided_input
+from skort._export.table import Lineage
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore"),
@@ -43,6 +49,18 @@ COLUMNS = {
     "categories": ["town"],
     "text": "note",
 }
+THRESHOLD_SEEDS = range(3, 13)
+INEXACT = [
+    "FunctionTransformer(np.log1p)",
+    "PowerTransformer()",
+    "QuantileTransformer(output_distribution='normal')",
+    "SplineTransformer()",
+]
+TREES = [
+    "HistGradientBoostingRegressor(max_iter=20)",
+    "GradientBoostingRegressor(n_estimators=10, max_depth=6, random_state=0)",
+    "RandomForestRegressor(2, random_state=0)",
+]
 
 
 def draw(seed, *kinds):
@@ -99,6 +117,105 @@ def check(seed):
     assert_portable(exported)
     outputs = serve(exported.SerializeToString(), plain_table(rows))
     assert_same_answers(outputs, model, rows)
+    assert_same_refusals(exported, model, X[:2], np.random.default_rng(seed))
+
+
+def assert_same_refusals(exported, model, plain, rng):
+    """Spoil one cell at a time. The run must fail at its column, or answer as well."""
+    session = open_session(exported.SerializeToString())
+    for name, values in plain.items():
+        is_number = values.dtype.kind in "if"
+        spoiled = [np.nan, rng.choice([np.inf, -np.inf]) if is_number else "Atlantis"]
+        for value in spoiled:
+            rows = plain.astype({name: float} if values.dtype.kind == "i" else {})
+            rows.loc[rows.index[-1], name] = value
+            try:
+                model.predict(rows)
+            except ValueError:
+                assert_run_fails(session, rows, name)
+            else:
+                if not is_number or np.isnan(value):
+                    assert_same_answers(run_on(session, plain_table(rows)), model, rows)
+
+
+def assert_run_fails(session, rows, name):
+    try:
+        run_on(session, plain_table(rows))
+    except Exception as error:
+        assert re.search(rf"Name:'\w+/{name}'", str(error))
+    else:
+        raise AssertionError(f"The export answers a row with a bad {name}.")
+
+
+def random_thresholds(seed):
+    """Return trees or bins after transforms of whole numbers, and old and new rows."""
+    rng = np.random.default_rng(seed)
+    draws = {
+        "visits": rng.poisson(rng.uniform(1, 30), 2500) + 1,
+        "age": rng.integers(1, rng.integers(10, 100), 2500),
+        "price": np.ceil(rng.lognormal(rng.uniform(3, 7), 1, 2500)),
+    }
+    rows = pd.DataFrame(draws).astype({} if seed // 2 % 2 else np.float32)
+    steps = [
+        build(call) for call in rng.choice(INEXACT, rng.integers(1, 3), replace=False)
+    ]
+    steps.sort(key=lambda step: not isinstance(step, FunctionTransformer))
+    if seed % 2:
+        strategy = rng.choice(["quantile", "uniform"])
+        steps += [KBinsDiscretizer(rng.integers(8, 60), strategy=strategy), sgd()]
+    else:
+        steps.append(build(rng.choice(TREES, p=[0.6, 0.2, 0.2])))
+    return make_pipeline(*steps).fit(rows[:1000], rng.normal(size=1000)), rows
+
+
+def check_thresholds(seed):
+    model, rows = random_thresholds(seed)
+    exported = skort.to_onnx(model, rows[:5])
+    outputs = serve(exported.SerializeToString(), plain_table(rows))
+    assert_same_answers(outputs, model, rows)
+    assert_same_refusals(exported, model, rows[:2], np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("seed", THRESHOLD_SEEDS)
+def test_thresholds_after_transforms_of_whole_numbers(seed):
+    check_thresholds(seed)
+
+
+def ignore_rounding_before(kind):
+    def prepare(step):
+        return step.table if isinstance(step.estimator, kind) else decided_input(step)
+
+    return rules, "decided_input", prepare
+
+
+def on_the_wrong_side(points, jumps, dtype):
+    """Only a value that recurs is exactly on a threshold, and shows this."""
+    return _edges(points, jumps._replace(below=jumps.above, above=jumps.below), dtype)
+
+
+FAULTS = {
+    "trees": ignore_rounding_before(RegressorMixin),
+    "bins": ignore_rounding_before(KBinsDiscretizer),
+    "whole numbers": (rounding, "_edges", on_the_wrong_side),
+    "no refusal": (step, "refuse_bad_values", lambda *arguments: None),
+    "wrong column": (Lineage, "name", "visits"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_planted_fault_is_caught_here_if_the_export_misses_it(fault, monkeypatch):
+    monkeypatch.setattr(*FAULTS[fault])
+    monkeypatch.setattr(checked._Check, "compare", lambda *_, **kind: None)
+    monkeypatch.setattr(checked._Check, "probe", lambda self: None)
+    with pytest.raises(AssertionError) as failure:
+        for seed in THRESHOLD_SEEDS:
+            check_thresholds(seed)
+    place = (
+        "assert_run_fails"
+        if fault in ("no refusal", "wrong column")
+        else "assert_same_answers"
+    )
+    assert failure.traceback.filter(lambda entry: entry.name == place)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

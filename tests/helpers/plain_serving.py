@@ -14,7 +14,14 @@ import onnxruntime
 
 def serve(model_bytes, table):
     """Return the outputs by name, for a mapping of columns to their values."""
-    session = onnxruntime.InferenceSession(model_bytes)
+    return run_on(open_session(model_bytes), table)
+
+
+def open_session(model_bytes):
+    return onnxruntime.InferenceSession(model_bytes)
+
+
+def run_on(session, table):
     feeds = {}
     metadata = session.get_modelmeta().custom_metadata_map
     # An estimator's own export takes all columns at once.

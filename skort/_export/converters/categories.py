@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skort import ops
 from skort._export import sparse
 from skort._export.converters.intervals import Intervals
 from skort._export.converters.strings import find_text
@@ -42,7 +43,7 @@ def one_hot_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
             grouped = model.handle_unknown != "ignore" and infrequent.any()
             codes = np.append(codes, codes.max() if grouped else -1)
         places = np.where(np.isin(codes, kept), np.searchsorted(kept, codes), -1)
-        place = _look_up(places, _find(step, column, categories, len(codes)))
+        place = _encode(step, column, categories, places)
         if kept.size:
             columns += columns_of(_one_hot(place, len(kept)), [column])
     return columns
@@ -56,8 +57,7 @@ def ordinal_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
         codes[~is_nan] = _codes(_is_infrequent(model, k)[~is_nan])
         if model.handle_unknown != "error":
             codes = np.append(codes, model.unknown_value)
-        index = _find(step, column, categories, len(codes))
-        columns += columns_of(_look_up(codes, index), [column])
+        columns += columns_of(_encode(step, column, categories, codes), [column])
     return columns
 
 
@@ -66,10 +66,10 @@ def target_encoder(step: Step, model: Any, table: Table) -> Sequence[Column]:
     encodings = iter(model.encodings_)  # for each column, one for each class
     columns = []
     for column, categories in zip(table.columns, model.categories_):
-        index = _find(step, column, categories, len(categories) + 1)
+        index = _find(step, column, categories)
         for mean in means:
             codes = np.append(next(encodings), mean).astype(np.float64)
-            columns += columns_of(_look_up(codes, index), [column])
+            columns += columns_of(take(constant(codes), index), [column])
     return columns
 
 
@@ -79,26 +79,35 @@ def _one_hot(place: Tensor, width: int) -> Tensor:
         return place == np.arange(width)
     n_rows, place = op("Shape", place, end=1), op("Squeeze", place, [1])
     rows, is_set = op("Range", 0, op("Squeeze", n_rows), 1), place >= 0
-    return sparse.matrix(rows, place * is_set, is_set.astype(float), n_rows, width)
+    columns = ops.where(is_set, place, 0).astype(np.int64)
+    return sparse.matrix(rows, columns, is_set.astype(float), n_rows, width)
 
 
-def _look_up(codes: np.ndarray, index: Tensor) -> Tensor:
-    # The run must get as far as the guard on unknown categories.
-    return take(constant(np.append(codes, 0)), index)
+def _encode(
+    step: Step, column: Column, categories: np.ndarray, codes: np.ndarray
+) -> Tensor:
+    """Return each row's code. `codes` may end with one for unknown categories.
 
-
-def _find(step: Step, column: Column, categories: np.ndarray, n_codes: int) -> Tensor:
-    """Return each row's position in `categories`, or their number if it is unknown.
-
-    If there is no code for that, the run fails, as scikit-learn's `transform` does.
+    If it doesn't, such a category fails the run, as it fails scikit-learn's `transform`.
     """
+    index = _find(step, column, categories)
+    code = take(constant(np.append(codes, np.nan)), index)
+    if len(codes) == len(categories):
+        # A guard on the NaN that it gets is the cheapest, unless NaN is a code.
+        x = index == len(codes) if np.isnan(codes).any() else code
+        step.refuse("known_categories", [column], x)
+    return code
+
+
+def _find(step: Step, column: Column, categories: np.ndarray) -> Tensor:
+    """Return each row's position in `categories`, or their number if it is unknown."""
     x = join([column], column.source.dtype)
     unknown = len(categories)
     known = {c: k for k, c in enumerate(categories.tolist()) if not is_missing(c)}
     missing = unknown
-    for k in set(range(unknown)).difference(known.values()):
+    for k in sorted(set(range(unknown)).difference(known.values())):
         if column.missing_is_none in (None, categories[k] is None):
-            missing = max(k, missing % unknown)
+            missing = k
     if any(is_number(category) == column.is_text for category in known):
         raise UnsupportedStep(
             "a column holds numbers where it was fitted on text, or the reverse. Pass "
@@ -109,8 +118,6 @@ def _find(step: Step, column: Column, categories: np.ndarray, n_codes: int) -> T
     else:
         index = _find_number(x.astype(np.float64), known, missing, unknown)
     step.describe(column, levels=list(map(as_text, known) if column.is_text else known))
-    if n_codes == unknown:
-        step.refuse("known_categories", [column], index == unknown)
     return index
 
 
