@@ -85,7 +85,7 @@ def feeds(exported: onnx.ModelProto, rows: Any) -> dict[str, np.ndarray]:
 
 
 def without_guards(exported: onnx.ModelProto) -> onnx.ModelProto:
-    """Return the export without its branch, and without the nodes that only feed that."""
+    """Return the export without its branch and the nodes that only feed that."""
     model = onnx.ModelProto()
     model.CopyFrom(exported)
     needed, kept = {output.name for output in model.graph.output}, []

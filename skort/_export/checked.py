@@ -153,22 +153,16 @@ class _Check:
             is_thorough = kind == MISSING or (kind == INFINITE and is_whole)
             attempts = 2 * table.n_rows if is_thorough else _MAX_ATTEMPTS
             rows, parts, refused = _ask(record, table, attempts)
-            for group, error in refused:
-                if can_be_bad and not self._fails(table.take(group)):
+            failures = self._program.fails(table, [group for group, _ in refused])
+            for (group, error), fails in zip(refused if can_be_bad else [], failures):
+                if not fails:
                     raise answered_anyway(record.step, table.take(group), kind, error)
             if not parts or kind == HUGE or (kind == INFINITE and not is_whole):
                 continue
             table = table.take(np.concatenate(rows))
             # What scikit-learn makes of infinity is often an accident.
-            if kind != INFINITE or not self._fails(table):
+            if kind != INFINITE or not any(self._program.fails(table, [slice(None)])):
                 self.compare(table, _stacked(parts), kind)
-
-    def _fails(self, table: Table) -> bool:
-        try:
-            self._program.run(table)
-        except ValueError:
-            return True
-        return False
 
 
 def _ask(

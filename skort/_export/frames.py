@@ -37,6 +37,8 @@ def read_times(entries: Any, time_zone: str | None = None) -> RawColumn | None:
     """Return a vector or a narwhals series of dates or durations, and else None."""
     if isinstance(entries.dtype, nw.Date | nw.Datetime | nw.Duration | nw.Time):
         return read_column("", entries, time_zone)
+    if not isinstance(entries, np.ndarray) and entries.dtype.is_numeric():
+        return None
     values = as_vector(entries)
     if values.dtype.kind in "OmM":
         first = next((x for x in values if not is_missing(x)), None)
@@ -67,7 +69,7 @@ def as_vector(entries: Any) -> np.ndarray:
     is_text = entries.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Binary)
     if is_text and not entries.implementation.is_pandas_like():
         return np.array(entries.to_list(), object)
-    return np.asarray(entries.to_native())
+    return entries.to_native().__array__()  # `asarray` is slow to find this
 
 
 def _matrix(X: Any) -> np.ndarray:

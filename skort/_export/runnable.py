@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,20 @@ class Runnable:
 
     def run(self, table: Table) -> dict[str, np.ndarray]:
         """Return the outputs. Raises ValueError if the model doesn't load, or fails."""
+        return self._run(self._feeds(table))
+
+    def fails(self, table: Table, groups: Sequence[Any]) -> Iterator[bool]:
+        """Tell whether a run fails, for each group of the table's rows."""
+        feeds = self._feeds(table) if groups else {}
+        for rows in groups:
+            try:
+                self._run({name: x[rows] for name, x in feeds.items()})
+            except ValueError:
+                yield True
+            else:
+                yield False
+
+    def _feeds(self, table: Table) -> dict[str, np.ndarray]:
         given, feeds = table.read({x.name: k for x, k in self._positions.items()}), {}
         for x, positions in self._positions.items():
             # A step may read only some of a matrix's columns.
@@ -50,5 +64,8 @@ class Runnable:
             shape: Any = table.n_rows, x.shape[1]
             feed = feeds[x.name] = np.full(shape, blank, x.dtype)
             feed[:, [table.columns[k].index for k in positions]] = given[x.name]
+        return feeds
+
+    def _run(self, feeds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         self._session = self._session or PlainSession(self.model)
         return self._session.run(feeds)

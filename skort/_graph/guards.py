@@ -88,16 +88,22 @@ def _zero_or_failure(guards: Sequence[Guard], n_rows: Tensor) -> Tensor:
 
 def _sources_of_infinity(ends: Sequence[Tensor]) -> set[Tensor]:
     """Return the tensors in which any infinity makes an entry of `ends` not finite."""
-    found: Any = list(ends)
-    for x in found:
-        kind, inputs = (x.node.op_type, x.node.inputs) if x.node else ("", ())
-        if kind in ("Add", "Sub", "Mul", "Div") and x.dtype.kind == "f":
-            found.append(inputs[0])
-        elif kind in ("Cast", "Concat") and x.dtype.kind == "f":
-            found += inputs
+    stack: list[Any] = list(ends)
+    found = set()
+    while stack:
+        if (x := stack.pop()) in found:
+            continue
+        found.add(x)
+        if x.node is None or x.dtype.kind != "f":
+            continue
+        kind, inputs = x.node.op_type, x.node.inputs
+        if kind in ("Add", "Sub", "Mul", "Div"):
+            stack.append(inputs[0])
+        elif kind in ("Cast", "Concat"):
+            stack += inputs
         elif kind == "Where" and _operand(inputs[0], "IsNaN") is inputs[2]:
-            found.append(inputs[2])
-    return set(found)
+            stack.append(inputs[2])
+    return found
 
 
 def _operand(x: Tensor, op_type: str) -> Tensor | None:

@@ -117,6 +117,12 @@ def test_step_that_refuses_a_missing_value_in_some_of_its_columns():
     )
 
 
+def test_column_that_no_tree_splits_on_is_still_an_input():
+    data = FRAME.assign(noise=0.0)
+    exported = assert_exports(boosting().fit(data, Y), data)
+    assert [x.name for x in exported.graph.input] == list(data)
+
+
 def test_chain_refuses_what_its_members_take():
     model = RegressorChain(boosting()).fit(FRAME, Y2)
     rows = with_entry(FRAME, "age", np.nan)

@@ -88,7 +88,7 @@ def _encode(
 ) -> Tensor:
     """Return each row's code. `codes` may end with one for unknown categories.
 
-    If it doesn't, such a category fails the run, as it fails scikit-learn's `transform`.
+    If it doesn't, such a category fails the run, as it fails in scikit-learn.
     """
     index = _find(step, column, categories)
     code = take(constant(np.append(codes, np.nan)), index)

@@ -85,7 +85,7 @@ def _leaf_values(table: Table, dtype: type, trees: Sequence[Tree]) -> Tensor:
     is_leaf = nodes.left <= 0
     # Of a vocabulary, the trees read few terms.
     read, features = np.unique(np.where(is_leaf, 0, nodes.feature), return_inverse=True)
-    x = numbers([table.columns[k] for k in read], dtype)
+    x = op("Gather", numbers(table.columns), read, axis=1).astype(dtype)
     integers = {
         "nodes_treeids": owner,
         "nodes_nodeids": number,
