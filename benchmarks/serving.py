@@ -106,7 +106,7 @@ def server(exported: onnx.ModelProto) -> Any:
     return ort.InferenceSession(exported.SerializeToString(), options)
 
 
-def in_turn(*functions: Callable[[], object], rounds: int = 41) -> list[list[float]]:
+def in_turn(*functions: Callable[[], object], rounds: int = 31) -> list[list[float]]:
     """Return each function's processor times, for the second of two calls in a row."""
     times: list[list[float]] = [[] for _ in functions]
     for _ in range(rounds):
@@ -126,16 +126,16 @@ def rows() -> Iterator[list[str]]:
         for n in (1, 500, 1000) if is_text else (1, 1000):
             fed = feeds(exported, X[:n])
             assert np.array_equal(sessions[0].run(None, fed)[0], model.predict(X[:n]))
-            python, guarded, bare = in_turn(
-                partial(model.predict, X[:n]),
-                *(partial(session.run, None, fed) for session in sessions),
-            )
-            slowdown, share = ratio(guarded, python), 1 - ratio(bare, guarded)
+            runs = [partial(session.run, None, fed) for session in sessions]
+            python, served = in_turn(partial(model.predict, X[:n]), runs[0])
+            # Apart from Python's, after which a run finds the caches cold.
+            guarded, bare = in_turn(*runs)
+            slowdown, share = ratio(served, python), 1 - ratio(bare, guarded)
             is_met = not (is_text and slowdown > _MAX_RATIO)
             is_met &= n < 1000 or share <= _MAX_SHARE
             figures = (
                 duration(python),
-                duration(guarded),
+                duration(served),
                 f"{slowdown:.2f}",
                 f"{share:.0%}",
             )
