@@ -6,6 +6,7 @@ For anything else it returns None, and the caller asks scikit-learn.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,19 @@ def plain_table(X: Any) -> tuple[Any, list[str] | None]:
 
 def plain_rows(estimator: Any, X: Any) -> Any:
     """Return the matrix of `plain_table`, if it has the features that `fit` saw."""
-    (X, names), fitted = plain_table(X), estimator.__dict__
-    if X is None or X.shape[1] != fitted.get("n_features_in_"):
-        return None
+    X, names = plain_table(X)
+    is_known = X is not None and has_fitted_names(estimator, names or range(X.shape[1]))
+    return X if is_known else None
+
+
+def has_fitted_names(estimator: Any, names: Sequence[Any]) -> bool:
+    """Return whether a table's columns, named or numbered, are those that `fit` saw."""
+    fitted = estimator.__dict__
     if (known := fitted.get("feature_names_in_")) is None:
-        return X if names is None else None
-    return X if type(known) is np.ndarray and known.tolist() == names else None
+        is_alike = type(names) is range
+    else:
+        is_alike = is_text(names) and np.asarray(known).tolist() == names
+    return is_alike and len(names) == fitted.get("n_features_in_")
 
 
 def has_finite_entries(X: Any) -> bool:

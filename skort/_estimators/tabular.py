@@ -19,7 +19,7 @@ from sklearn.utils.validation import _check_y
 
 from skort import ops
 from skort._engines.sizing import in_pieces
-from skort._engines.tables import CHUNK_BYTES
+from skort._engines.tables import CHUNK_BYTES, cast
 from skort._estimators.base import BaseORTEstimator
 from skort._estimators.constraints import hidden_sizes
 from skort._estimators.inputs import (
@@ -30,6 +30,7 @@ from skort._estimators.inputs import (
     validate_table,
 )
 from skort._estimators.limits import check_model_size
+from skort._estimators.plain import has_fitted_names
 from skort._estimators.tasks import Regression, Task
 from skort._formulas import links
 from skort._formulas.losses import LOG_LINKED, Loss, trace_loss
@@ -152,7 +153,8 @@ class BaseTabular(BaseORTEstimator):
 
     def _checked_X(self, X: Any, reset: bool = False) -> RawTable:
         table = RawTable(X := readable(X, "X"))
-        validate_table(self, X, reset=reset, skip_check_array=True)
+        if reset or not has_fitted_names(self, table.names):
+            validate_table(self, X, reset=reset, skip_check_array=True)
         return table
 
     def _column_names(self) -> list[Any]:
@@ -289,6 +291,11 @@ class BaseTabular(BaseORTEstimator):
 
     def _prediction_dtype(self, X: Any) -> np.dtype:
         return FLOAT64
+
+    def _model(self, dtype: np.dtype) -> tuple[Network, list[np.ndarray]]:
+        network = self._network(weights := [*map(np.asarray, self._weights())], dtype)
+        types = network.weight_dtypes
+        return network, [cast(x, to, "weights_") for x, to in zip(weights, types)]
 
     def _weights(self) -> Sequence[Any]:
         weights = (w for each in self.weights_ for w in each.values())

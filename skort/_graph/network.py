@@ -49,6 +49,11 @@ class Network(ABC):
         return self.dtype
 
     @property
+    def weight_dtypes(self) -> Sequence[np.dtype]:
+        """The types in which the weights are fed."""
+        return [self.dtype] * len(self.weights)
+
+    @property
     def mask_widths(self) -> tuple[int, ...]:
         """The widths of the layers that dropout applies to."""
         return ()

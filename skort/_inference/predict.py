@@ -26,8 +26,8 @@ _MIN_BATCH = 96
 
 def declare_weights(program: Program, network: Network) -> list[Tensor]:
     return [
-        program.input(f"weight/{w.name}", network.dtype, w.shape)
-        for w in network.weights
+        program.input(f"weight/{w.name}", dtype, w.shape)
+        for w, dtype in zip(network.weights, network.weight_dtypes)
     ]
 
 

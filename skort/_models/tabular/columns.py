@@ -6,6 +6,7 @@ import datetime
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import count
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -53,25 +54,32 @@ class RawTable:
     """Reads a column of `X` when it is asked for, without copying its numbers."""
 
     def __init__(self, X: Any) -> None:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        self._frame = frame if isinstance(frame, nw.DataFrame) else None
+        self._X, self._pandas = X, _pandas_columns(X)
         #: All of `X`, unless its columns have types of their own.
         self.array: np.ndarray | None = None
-        if self._frame is None:
+        self.names: Sequence[Any]
+        if self._pandas:
+            self.names, self.shape = X.columns.tolist(), X.shape
+        elif self._frame is not None:
+            self.names, self.shape = self._frame.columns, self._frame.shape
+        else:
             array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
             if array.dtype.kind in "SU" and isinstance(X, list | tuple):
                 array = np.array(X, dtype=object)  # numpy made text of its numbers too
             self.array, self.shape = array, array.shape
-            self.names: Sequence[Any] = range(array.shape[1])
-            return
-        self.names, self.shape = frame.columns, frame.shape
+            self.names = range(array.shape[1])
         if 0 in self.shape:
             raise ValueError(
                 f"X needs a row and a column, but its shape is {self.shape}."
             )
-        dtype, *others = set(X.dtypes) if is_pandas_dataframe(X) else [None]
+        dtype, *others = {column.dtype for column in self._pandas} or [None]
         if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
             self.array = X.to_numpy()
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame[Any] | None:
+        frame = nw.from_native(self._X, eager_only=True, pass_through=True)
+        return frame if isinstance(frame, nw.DataFrame) else None
 
     def subset(self, rows: np.ndarray) -> RawTable:
         if self._frame is None:
@@ -80,6 +88,12 @@ class RawTable:
         return RawTable(self._frame[rows].to_native())
 
     def column(self, k: int, time_zone: str | None = None) -> RawColumn:
+        if self._pandas:
+            entries = self._pandas[k]
+            if isinstance(entries.dtype, np.dtype):
+                return read_column(self.names[k], np.asarray(entries), time_zone)
+            if entries.dtype.name in ("str", "string", "category"):
+                return read_objects(self.names[k], _objects(entries), time_zone)
         return read_column(self.names[k], self._entries(k), time_zone)
 
     def texts(self, k: int, levels: Container[str]) -> RawColumn:
@@ -108,6 +122,17 @@ class RawTable:
             return self.array[:, k]
         assert self._frame is not None
         return self._frame.get_column(self.names[k])
+
+
+def _pandas_columns(X: Any) -> list[Any]:
+    """Return the arrays of a pandas frame's columns, if their names differ.
+
+    Making a series of each would take most of the time that predicting a row takes.
+    """
+    arrays = getattr(X, "_iter_column_arrays", None)
+    return (
+        [*arrays()] if is_pandas_dataframe(X) and arrays and X.columns.is_unique else []
+    )
 
 
 def factorize(entries: Iterable[Any]) -> tuple[list[Any], np.ndarray]:
@@ -182,8 +207,8 @@ def read_objects(
 
 def _objects(entries: Any) -> Iterable[Any]:
     for start in range(0, len(entries), _CHUNK):
-        part = entries[start : start + _CHUNK]
-        yield from part.tolist() if isinstance(part, np.ndarray) else part.to_list()
+        part = entries[start : start + _CHUNK] if len(entries) > _CHUNK else entries
+        yield from part.to_list() if isinstance(part, nw.Series) else part.tolist()
 
 
 def _text_or_number(x: Any) -> Any:

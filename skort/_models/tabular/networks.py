@@ -90,6 +90,10 @@ class Ensemble(Network):
     def input_dtype(self) -> np.dtype:
         return self.member.dtype
 
+    @property
+    def weight_dtypes(self) -> Sequence[np.dtype]:
+        return [self.member.dtype] * (len(self.weights) - 3) + [self.dtype] * 3
+
     @cached_property
     def weights(self) -> Sequence[Weight]:
         return [
