@@ -121,6 +121,7 @@ notebooks: .venv/extra-docs $(LIBRARY)
 	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/jupyter execute $(FLAGS) notebooks/*.ipynb
 
 bench: .venv/extra-bench $(LIBRARY)
+	.venv/bin/python -m benchmarks.jobs
 	.venv/bin/python -m benchmarks
 	.venv/bin/python -m benchmarks.release
 	.venv/bin/python -m benchmarks.serving

@@ -13,8 +13,8 @@ from skort._graph.network import Network
 
 #: The most that one call copies out of `X`, unless a single batch is larger.
 CHUNK_BYTES = 4 << 20
-#: Denser matrices are multiplied faster after being made dense, a chunk at a time.
-_SPARSE_DENSITY = 0.02
+#: By engine: denser matrices are multiplied faster once made dense, a chunk at a time.
+_SPARSE_DENSITY = {"fused": 0.3, "standard": 0.02}
 
 
 def cast(array: np.ndarray, dtype: np.dtype, name: str = "X") -> np.ndarray:
@@ -32,10 +32,11 @@ def cast(array: np.ndarray, dtype: np.dtype, name: str = "X") -> np.ndarray:
         ) from None
 
 
-def stays_sparse(X: Any, network: Network) -> bool:
+def stays_sparse(X: Any, network: Network, engine: str) -> bool:
     if isinstance(X, np.ndarray) or not network.starts_with_product:
         return False
-    return network.is_linear or X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]
+    limit = _SPARSE_DENSITY[engine] * X.shape[0] * X.shape[1]
+    return network.is_linear or X.nnz < limit
 
 
 def is_memory_map(X: Any) -> bool:
@@ -57,8 +58,9 @@ class Tables:
         others: Sequence[np.ndarray],
         network: Network,
         copy_bytes: float = CHUNK_BYTES,
+        engine: str = "fused",
     ) -> None:
-        self.is_sparse = stays_sparse(X, network)
+        self.is_sparse = stays_sparse(X, network, engine)
         self._dtype = dtype = network.input_dtype
         #: How many entries of `X` a step reads for each row.
         self.row_entries = X.nnz // X.shape[0] + 1 if self.is_sparse else X.shape[1]

@@ -25,6 +25,7 @@ from skort._estimators.plain import plain_rows
 from skort._estimators.tasks import Classification, Task
 from skort._formulas import links, losses
 from skort._graph.network import Network
+from skort._inference.wide_rows import by_entry
 from skort._models.dense import Linear, linear_network
 from skort._runtime.warning import warn
 from skort._solvers.finite import is_finite
@@ -402,6 +403,15 @@ class BaseSGDClassifier(Classifier, BaseSGD):
                 "The number of classes has to be greater than one; got "
                 f"{len(self.classes_)} class"
             )
+
+    def _predict(
+        self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        if sp.issparse(X) and (narrow := by_entry(X, self.coef_)):
+            X, coef = narrow
+            twin = self._twin(vars(self) | {"coef_": coef})
+            return BaseSGD._predict(twin, X, link, statistics)
+        return super()._predict(X, link, statistics)
 
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(matrix)

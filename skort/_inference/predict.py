@@ -71,18 +71,22 @@ def predict(
 ) -> np.ndarray:
     """Return `link` of the raw predictions for `X`, or for the given `rows` of it."""
     engine, device, _ = compute
-    is_one_row = rows is None and type(X) is np.ndarray and len(X) == 1
-    # A server that predicts single rows then never loads LLVM. But a model that rounds
-    # to a narrower type on the way must give a row the same bits as in a batch.
-    if is_one_row and engine == "auto" and network.input_dtype == network.dtype:
-        engine = "standard"
-    structure = network, link, len(statistics), stays_sparse(X, network)
-    executable, inputs = _compiled(engine, device, *structure), [*weights, *statistics]
-    if is_one_row:
+    structure, inputs = (network, link, len(statistics)), [*weights, *statistics]
+    if rows is None and type(X) is np.ndarray and len(X) == 1:
+        # A server that predicts single rows then never loads LLVM. But a model that
+        # rounds on the way must give a row the same bits as in a batch.
+        if engine == "auto" and network.input_dtype == network.dtype:
+            engine = "standard"
+        executable = _compiled(engine, device, *structure, False)
         batches = Batches([cast(X, network.input_dtype)], None, 1, 1)
         return executable.run(batches, (), inputs, (), 1)[0]
 
-    tables, chosen = Tables(X, (), network), range(X.shape[0]) if rows is None else rows
+    is_sparse = stays_sparse(X, network, "fused")
+    executable = _compiled(engine, device, *structure, is_sparse)
+    tables = Tables(X, (), network, engine=executable.engine)
+    if is_sparse and not tables.is_sparse:
+        executable = _compiled(engine, device, *structure, False)
+    chosen = range(X.shape[0]) if rows is None else rows
     return Predictor(executable, network, tables, chosen, compute)(inputs)[0]
 
 

@@ -43,10 +43,13 @@ class Validator:
         data: TrainingSet,
         compute: Compute,
     ) -> None:
-        self.data = copy.copy(data)
-        self.data.tables = data.tables[:2]  # the weights are applied in float64
-        form = data.form._replace(weighted=False)
-        self._executable = _compiled(network, loss, link, form, *compute[:2])
+        def executable(data: TrainingSet) -> Executable:
+            form = data.form._replace(weighted=False)
+            return _compiled(network, loss, link, form, *compute[:2])
+
+        self.data = data = copy.copy(data.for_engine(executable(data).engine))
+        data.tables = data.tables[:2]  # the weights are applied in float64
+        self._executable = executable(data)
         self._network, self._compute = network, compute
 
     def evaluate(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skort._engines.program import Program
-from skort._engines.tables import Tables, cast
+from skort._engines.tables import Tables, cast, stays_sparse
 from skort._graph.network import Network
 from skort._graph.tensor import Tensor, constant, scope
 from skort._runtime.devices import CPU, Device
@@ -56,7 +56,11 @@ class TrainingSet(Tables):
     """The tables that `declare_batch` declares."""
 
     def __init__(
-        self, data: Samples, network: Network, copy_bytes: float = COPY_BYTES
+        self,
+        data: Samples,
+        network: Network,
+        copy_bytes: float = COPY_BYTES,
+        engine: str = "fused",
     ) -> None:
         others = [cast(data.y.reshape(len(data.y), -1), network.dtype, "y")]
         self.samples, self.n_rows, self.weight = data, len(data.y), None
@@ -68,8 +72,15 @@ class TrainingSet(Tables):
                     "counts. Give the rows positive weights of about 1."
                 )
             others.append(self.weight[:, None])
-        super().__init__(data.X, others, network, copy_bytes)
+        super().__init__(data.X, others, network, copy_bytes, engine)
+        self._network = network
         self.form = Form(self.is_sparse, data.y.ndim == 1, data.weight is not None)
+
+    def for_engine(self, engine: str) -> TrainingSet:
+        """Return the set, or a dense one if that engine is faster with it."""
+        if self.is_sparse and not stays_sparse(self.samples.X, self._network, engine):
+            return TrainingSet(self.samples, self._network, engine=engine)
+        return self
 
     def on_device(self, device: Device) -> TrainingSet:
         """Return the set with its tables on a GPU, if they are ready and fit."""

@@ -85,6 +85,8 @@ class Trainer:
         masks: MaskBits | None = None,
     ) -> None:
         engine, device, n_threads = compute
+        if data.is_sparse:
+            data = data.for_engine(compiled(step, data.form, engine, device)[0].engine)
         self._executable, self._names, n_nodes = compiled(
             step, data.form, engine, device
         )

@@ -45,6 +45,8 @@ class StandardExecutable:
         if hyperparameters:
             inputs = [np.array(hyperparameters, np.float64), *inputs]
         if not state:
+            if _is_one_batch(batches):
+                return session.run(dict(zip(self._names, [*batches.tables, *inputs])))
             parts = [
                 session.run(dict(zip(self._names, [*data, *inputs])))
                 for data in each_batch(batches)
@@ -58,6 +60,13 @@ class StandardExecutable:
         for data in _each_loop(batches):
             state = run(dict(zip(self._names, [*data, *inputs, *state])))
         return list(state)
+
+
+def _is_one_batch(batches: Batches) -> bool:
+    """Return whether there is one dense table, all of which is one batch."""
+    (X, *others), order, n_rows, size, streams, _, _ = batches
+    is_whole = type(X) is np.ndarray and order is None and len(X) == n_rows <= size
+    return is_whole and not (others or streams)
 
 
 def each_batch(batches: Batches) -> Iterator[list[Any]]:
