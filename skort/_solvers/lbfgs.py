@@ -96,10 +96,8 @@ class LbfgsSolver(Solver):
         check_finite(self._reached, self._fitted.get("loss_"))
 
     def _adopt(self, result: OptimizeResult) -> None:
-        self._reached, self._fitted["loss_"] = (
-            self._weights(result.x),
-            float(result.fun),
-        )
+        self._reached = self._weights(result.x)
+        self._fitted["loss_"] = float(result.fun)
 
     def _weights(self, vector: np.ndarray) -> list[np.ndarray]:
         return [

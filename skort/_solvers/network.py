@@ -179,7 +179,7 @@ class NetworkSolver(EpochSolver[NetworkRun]):
             new["best_loss_"] = run.patience.best
             for name in (*_VALIDATION_CURVES, "best_validation_score_"):
                 new[name] = old.get(name)
-        return (self._is_finished and run.best) or run.weights(state), new
+        return run.best if self._is_finished and run.best else run.weights(state), new
 
     def _optimizer(self) -> Optimizer:
         return {
@@ -224,7 +224,7 @@ class NetworkSolver(EpochSolver[NetworkRun]):
             print(f"Validation score: {run.scores[-1]:f}")
         rate, adapts = run.hyperparameters.rate, run.patience.adapts
         if run.has_converged:
-            outcome = "Learning rate too small. " * adapts + "Stopping."
+            outcome = "Learning rate too small. Stopping." if adapts else "Stopping."
         elif adapts and rate != self._reported_rate:
             outcome, self._reported_rate = f"Setting learning rate to {rate:f}", rate
         else:

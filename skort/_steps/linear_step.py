@@ -85,29 +85,31 @@ class LinearStep(NamedTuple):
     def is_passive_aggressive(self) -> bool:
         return self.schedule in ("pa1", "pa2")
 
-    def _types(self, form: Form) -> LinearVariables:
-        """Return the type and shape of each variable."""
+    def _declare(self, program: Program, is_sparse: bool) -> LinearVariables:
         coef, intercept = (weight.shape for weight in self.network.weights)
-        number: tuple[np.dtype, Shape] = _FLOAT64, ()
-        matrix, vector = (self.network.dtype, coef), (_FLOAT64, intercept)
         penalised = (
             self.one_row and (self.l2 or self.l1) and not self.is_passive_aggressive
         )
-        lags = penalised and (self.l1 or form.sparse)
+        lags = penalised and (self.l1 or is_sparse)
+
+        def variable(name: str, shape: Shape, exists: bool = True) -> Tensor | None:
+            dtype = self.network.dtype if shape == coef else _FLOAT64
+            return program.variable(name, dtype, shape) if exists else None
+
         return LinearVariables(
-            t=number,
-            loss=number,
-            penalty=number if penalised else None,
-            coef=matrix,
-            intercept=vector,
-            scale=number if form.sparse else None,
-            l1_owed=number if self.l1 else None,
-            l1_paid=matrix if self.l1 else None,
-            squares=number if lags else None,
-            absolutes=number if lags and self.l1 else None,
-            coef_sum=matrix if self.average else None,
-            scale_sum=number if self.average else None,
-            intercept_sum=vector if self.average else None,
+            variable("t", ()),
+            program.total("loss"),
+            program.total("penalty") if penalised else None,
+            variable("coef", coef),
+            variable("intercept", intercept),
+            variable("scale", (), is_sparse),
+            variable("l1_owed", (), self.l1),
+            variable("l1_paid", coef, self.l1),
+            variable("squares", (), lags),
+            variable("absolutes", (), lags and self.l1),
+            variable("coef_sum", coef, self.average),
+            variable("scale_sum", (), self.average),
+            variable("intercept_sum", intercept, self.average),
         )
 
     def program(self, form: Form) -> Program:
@@ -123,15 +125,7 @@ class LinearStep(NamedTuple):
             batch = batch._replace(
                 weight=weight if batch.weight is None else weight * batch.weight
             )
-
-        def declare(name: str, kind: Any) -> Tensor:
-            is_total = name in ("loss", "penalty")
-            return program.total(name) if is_total else program.variable(name, *kind)
-
-        kinds = self._types(form)._asdict().items()
-        old = LinearVariables._make(
-            kind and declare(name, kind) for name, kind in kinds
-        )
+        old = self._declare(program, form.sparse)
         n_rows = constant(1.0) if self.one_row else program.n_rows
         new = self._step(old, batch, program.sparse or _DenseRows(batch.X), n_rows, h)
         for before, after in zip(old, new):
