@@ -152,12 +152,10 @@ class BaseSGD(BaseORTEstimator):
         network = self._network([matrix, intercept], call.dtype)
         self._check_features(call.data.X, network)
         self._check_outputs(call.n_outputs, network.n_outputs)
-        weights = latest = Weights(
-            *(cast(x, call.dtype, "coef_") for x in (matrix.T, intercept))
-        )
+        weights = latest = _cast_weights(call, matrix.T, intercept)
         if self.average:
-            iterate = latest_iterate(self._averaging, *weights)
-            latest = Weights(np.atleast_2d(iterate["coef"]), iterate["intercept"])
+            iterate = latest_iterate(self._averaging, matrix.T, intercept)
+            latest = _cast_weights(call, iterate["coef"], iterate["intercept"])
         return network, LinearState(weights, latest, getattr(self, "t_", 1.0))
 
     def _attributes(self, solver: LinearSolver) -> dict[str, Any]:
@@ -415,6 +413,11 @@ class BaseSGDClassifier(Classifier, BaseSGD):
 
     def _public_coef(self, matrix: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(matrix)
+
+
+def _cast_weights(call: FitCall, coef: np.ndarray, intercept: np.ndarray) -> Weights:
+    coef = cast(coef, call.dtype, "coef_").reshape(call.n_outputs, -1)
+    return Weights(coef, cast(intercept, call.dtype, "intercept_"))
 
 
 def _given_weights(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
