@@ -53,6 +53,7 @@ class LinearSolver(EpochSolver[LinearRun]):
     #: Whether a fit without a mean may, once it has succeeded, write its result into
     #: the `coef` that it started from.
     overwrites_start = False
+    in_lockstep = False
     _narrowing: Narrowing | None = None
     _final: LinearState | None = None
 
@@ -63,11 +64,12 @@ class LinearSolver(EpochSolver[LinearRun]):
         call: FitCall,
         starts_from_zero: bool,
     ) -> None:
-        self._started, step, h = time.perf_counter(), *settings[:2]
-        norms: Norms | None = None
+        self._started = time.perf_counter()
+        step, h = settings.step, settings.hyperparameters
+        norms: Norms = all_norms
         if not isinstance(X := call.data.X, np.ndarray):
             # The intercept is in every row and a sparse feature in few: it takes less.
-            h, norms = h._replace(intercept_rate=0.01 * h.intercept_rate), all_norms
+            h = h._replace(intercept_rate=0.01 * h.intercept_rate)
             if (columns := used_columns(call)) is not None:
                 self._narrowing = narrow = Narrowing(
                     columns, start, call, starts_from_zero, step.average
@@ -100,11 +102,10 @@ class LinearSolver(EpochSolver[LinearRun]):
         if self.engine == "fused" and not data.is_sparse:
             entries = data.n_rows * (data.row_entries + _STEP_ENTRIES)
             call_epochs = _CALL_ENTRIES / entries
-        outputs = [slice(i, i + width) for i in range(0, call.n_outputs, width)]
         orders, held_out = _draw_rows(settings, call, n_runs)
         self.runs = [
-            LinearRun(settings, start, call, *own, norms, call_epochs)
-            for own in zip(outputs, orders)
+            LinearRun(settings, start, call, slice(i, i + width), x, norms, call_epochs)
+            for i, x in zip(range(0, call.n_outputs, width), orders)
         ]
         if held_out is not None:
             if call.validation is not None:
@@ -129,15 +130,13 @@ class LinearSolver(EpochSolver[LinearRun]):
     def _widened(self, state: LinearState, in_place: bool = False) -> LinearState:
         if self._narrowing is None:
             return state
-        weights = latest = self._narrowing.widen(state.latest, in_place=in_place)
-        if self._settings.step.average:
-            before = n_averaged(self._start.t, self._settings.hyperparameters)
-            shares = [
-                before / (run.n_averaged(run.state) or np.inf) for run in self.runs
-            ]
-            old_shares = np.repeat(shares, self.network.n_outputs) if before else None
-            weights = self._narrowing.widen(state.weights, old_shares)
-        return state._replace(weights=weights, latest=latest)
+        before = n_averaged(self._settings, self._start.t)
+        old_shares = [
+            before and before / n_averaged(self._settings, float(run.state["t"]))
+            for run in self.runs
+            for _ in range(self.network.n_outputs)
+        ]
+        return self._narrowing.widen(state, old_shares, in_place)
 
     def _finish(self, is_stopped: bool) -> None:
         state = self._trained_state()

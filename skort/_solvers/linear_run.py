@@ -80,20 +80,20 @@ class LinearRun(Run):
         call: FitCall,
         outputs: slice,
         rows: RowOrder,
-        norms: Norms | None,
+        norms: Norms,
         call_epochs: float,
     ) -> None:
-        """`norms` is for sparse rows. A call costs as much as `call_epochs` epochs."""
+        """A call costs as much as `call_epochs` epochs."""
         step, h = settings.step, settings.hyperparameters
         self._settings, self._outputs, self._rows = settings, outputs, rows
-        self._order, self._norms = rows.order, norms or all_norms
+        self._order, self._norms = rows.order, norms
         self.inputs = [x[outputs] for x in settings.class_weights]
         patience, self._max_iter = Patience(), call.max_iter
         if settings.tol is not None:
             adapts = step.schedule == "adaptive"
             patience = Patience(settings.n_iter_no_change, settings.tol, adapts)
         can_undo = settings.tol is not None and not patience.adapts
-        self._call_epochs = call_epochs * can_undo
+        self._call_epochs = call_epochs if can_undo else 0.0
         reads_state = call.early_stopping or not step.one_row
         self.keeps_epochs = reads_state or self._call_epochs > 0
 
@@ -106,11 +106,11 @@ class LinearRun(Run):
         }
         if step.l1:
             state.update(l1_owed=_ZERO, l1_paid=np.zeros_like(coef))
-        if step.one_row and (step.l1 or norms):
-            squares, absolutes = self._norms(coef, outputs)
+        if step.one_row and (step.l1 or not isinstance(call.data.X, np.ndarray)):
+            squares, absolutes = norms(coef, outputs)
             state.update(squares=np.array(squares), absolutes=np.array(absolutes))
         if step.average:
-            mean, count = start.weights, n_averaged(start.t, h)
+            mean, count = start.weights, n_averaged(settings, start.t)
             state["coef_sum"] = np.ascontiguousarray(count * mean.coef[outputs].T)
             state["intercept_sum"] = count * mean.intercept[outputs].astype(np.float64)
             state["scale_sum"] = _ZERO
@@ -126,17 +126,11 @@ class LinearRun(Run):
 
     def weights(self, state: State) -> list[np.ndarray]:
         """Return the mean of the iterates once there is one, and else the latest."""
-        if not (count := self.n_averaged(state)):
+        if not (count := n_averaged(self._settings, float(state["t"]))):
             return self.latest(state)
         with np.errstate(all="ignore"):
-            coef = (
-                state["coef_sum"] + float(state["scale_sum"]) * state["coef"]
-            ) / count
-            return [coef, (state["intercept_sum"] / count).astype(coef.dtype)]
-
-    def n_averaged(self, state: State) -> float:
-        is_averaged = self._settings.step.average
-        return is_averaged and n_averaged(float(state["t"]), self.hyperparameters)
+            total = state["coef_sum"] + float(state["scale_sum"]) * state["coef"]
+            return [total / count, (state["intercept_sum"] / count).astype(total.dtype)]
 
     def _epochs_ahead(self) -> float:
         """Go past a possible end where that is cheaper than more calls.
@@ -149,11 +143,13 @@ class LinearRun(Run):
 
     def _orders(self, trainer: Trainer, n_epochs: int) -> list[np.ndarray]:
         _, permutation, is_held_out = self._rows
-        orders = [order := self._order] * n_epochs
-        if permutation is not None:
-            places = permutation() if self._permutation is None else self._permutation
-            orders = [order := order[places] for _ in orders]
-            self._order, self._permutation = order, places
+        if permutation is not None and self._permutation is None:
+            self._permutation = permutation()
+        orders = []
+        for _ in range(n_epochs):
+            if self._permutation is not None:
+                self._order = self._order[self._permutation]
+            orders.append(self._order)
         if is_held_out is not None:
             orders = [order[~is_held_out[order]] for order in orders]
         if self._settings.step.one_row:  # as in scikit-learn, weightless rows count
@@ -180,9 +176,10 @@ class LinearRun(Run):
             self._order, self._permutation = self._rows.order, None  # frees them
 
 
-def n_averaged(t: float, h: LinearHyperparameters) -> float:
+def n_averaged(settings: LinearSettings, t: float) -> float:
     """Return how many iterates the mean has before row `t`."""
-    return max(t - h.average_from, 0.0)
+    first = settings.hyperparameters.average_from
+    return max(t - first, 0.0) if settings.step.average else 0.0
 
 
 def all_norms(coef: np.ndarray, outputs: slice | None = None) -> tuple[float, float]:

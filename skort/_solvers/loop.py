@@ -8,7 +8,8 @@ linear model, one for each member of an ensemble. A family of models gives the l
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -90,6 +91,8 @@ class EpochSolver(Solver, Generic[_Run]):
     runs: list[_Run]
     trainer: Trainer
     validator: Validator | None = None
+    #: Whether the runs wait for each other, so as to share each block of the rows.
+    in_lockstep = True
     #: How many runs train at a time, on how many threads.
     max_active: int | None = None
     n_threads = 1
@@ -115,19 +118,29 @@ class EpochSolver(Solver, Generic[_Run]):
 
     def train(self, runs: list[_Run], until: int, n_threads: int) -> None:
         """Train each run until it converges or has had `until` epochs."""
-        max_epochs, waiting = self._max_epochs(runs) if until > 1 else 1, runs
-        while waiting := [
-            run for run in waiting if len(run.losses) < until and not run.has_converged
+        max_epochs = self._max_epochs(runs) if until > 1 else 1
+        groups = [runs] if self.in_lockstep else [[run] for run in runs]
+        tasks = [self._epochs(group, until, max_epochs, n_threads) for group in groups]
+        if (n := self.max_active) and n < len(tasks):
+            tasks = [chain(*tasks[i::n]) for i in range(n)]
+        run_tasks(tasks, n_threads)
+
+    def _epochs(
+        self, runs: list[_Run], until: int, max_epochs: int, n_threads: int
+    ) -> Iterator[None]:
+        """Train runs in lockstep. Yield where others may have their turn."""
+        while runs := [
+            x for x in runs if len(x.losses) < until and not x.has_converged
         ]:
-            active = waiting[: self.max_active]
-            for run in active:
+            for run in runs:
                 run.begin_epochs(min(until - len(run.losses), max_epochs))
-            for trainer in self._trainers(len(active[0].losses)):
-                run_tasks([run.train(trainer) for run in active], n_threads)
+            for trainer in self._trainers(len(runs[0].losses)):
+                yield from _as_one([run.train(trainer) for run in runs], n_threads)
             for validator in self._validators():
-                run_tasks([run.validate(validator) for run in active], n_threads)
-            for run in active:
+                yield from _as_one([run.validate(validator) for run in runs], n_threads)
+            for run in runs:
                 run.end_epochs()
+            yield
 
     def _trainers(self, epoch: int) -> Iterable[Trainer]:
         """Return a trainer for each block of the rows."""
@@ -151,12 +164,18 @@ class EpochSolver(Solver, Generic[_Run]):
         return min(n_epochs, CHUNK_BYTES // n_bytes or 1)
 
     def _has_model(self) -> bool:
-        waiting = self.runs[self.max_active :] if self.max_active else []
-        return all(run.has_begun for run in waiting)
+        return len(self.runs) == 1 or all(run.has_begun for run in self.runs)
 
     @abstractmethod
     def _report(self) -> None:
         """Print the last epoch."""
+
+
+def _as_one(tasks: list[Iterator[None]], n_threads: int) -> Iterator[None]:
+    if len(tasks) == 1:
+        yield from tasks[0]
+    else:
+        run_tasks(tasks, n_threads)
 
 
 def combined(

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from skort._runtime.threads import choose_threads, run_tasks
-from skort._solvers.linear_run import LinearState, Weights, all_norms
+from skort._solvers.linear_run import LinearState, Weights, all_norms, check_finite
 from skort._solvers.loop import FitCall
 from skort._steps.data import Samples
 
 #: Widths are powers of two from this one on, so that calls share a compiled step.
 _MIN_WIDTH = 1 << 12
-#: The weights that a thread shrinks at a time.
-_BLOCK = 1 << 19
+#: The weights that are shrunk at a time, in the cache, and that pay for a thread.
+_BLOCK, _THREAD_WEIGHTS = 1 << 17, 1 << 19
 
 
 def used_columns(call: FitCall) -> np.ndarray | None:
@@ -51,6 +51,7 @@ class Narrowing:
         averages: bool,
     ) -> None:
         self._columns, self._start, self._is_fresh = columns, start, is_fresh
+        self._averages = averages
         self.width = max(1 << len(columns).bit_length(), _MIN_WIDTH)
         self._places = np.empty(call.data.X.shape[1], np.int32)
         self._places[columns] = np.arange(len(columns))
@@ -65,6 +66,7 @@ class Narrowing:
         # Only the reported penalty needs the other weights, and a stream does without.
         self._other_norms = np.zeros((len(latest.coef), 2))
         if not (is_fresh or call.incremental):
+            check_finite(start.latest, epoch=1)
             for i, (row, part) in enumerate(zip(start.latest.coef, latest.coef)):
                 whole, used = all_norms(row[None]), all_norms(part[None, :-1])
                 self._other_norms[i] = np.subtract(whole, used)
@@ -88,27 +90,33 @@ class Narrowing:
         return squares + factor**2 @ other_squares, absolutes + factor @ other_absolutes
 
     def widen(
-        self,
-        weights: Weights,
-        old_shares: np.ndarray | None = None,
-        in_place: bool = False,
-    ) -> Weights:
-        """Return all the weights. In a mean, the first one has `old_shares`."""
-        start = self._start
-        if self._is_fresh:
-            coef = np.zeros(start.latest.coef.shape, weights.coef.dtype)
-        else:
-            old, factors = start.latest.coef, weights.coef[:, -1]
-            coef = old if in_place else np.empty(old.shape, old.dtype)
+        self, state: LinearState, old_shares: list[float], in_place: bool
+    ) -> LinearState:
+        """Return the state with all the weights, after one pass over them.
 
-            def shrink(i: int, part: slice) -> Iterator[None]:
-                block = np.multiply(old[i, part], factors[i], out=coef[i, part])
-                if old_shares is not None:
-                    block += float(old_shares[i]) * start.weights.coef[i, part]
-                yield
+        `old_shares` has each output's share of the first mean in the new one.
+        """
+        old, old_mean = self._start.latest.coef, self._start.weights.coef
+        narrow = [state.latest, state.weights] if self._averages else [state.latest]
+        make = np.zeros if self._is_fresh else np.empty
+        coefs = [old if in_place else make(old.shape, old.dtype) for _ in narrow]
 
+        def shrink(i: int, part: slice) -> Iterator[None]:
+            for coef, weights in zip(coefs, narrow):
+                block = np.multiply(
+                    old[i, part], weights.coef[i, -1], out=coef[i, part]
+                )
+            if old_shares[i]:
+                block += old_shares[i] * old_mean[i, part]
+            yield
+
+        if not self._is_fresh:
             parts = [slice(k, k + _BLOCK) for k in range(0, old.shape[1], _BLOCK)]
-            n_threads = choose_threads(self.call.compute.n_threads, old.size / _BLOCK)
+            n_threads = choose_threads(
+                self.call.compute.n_threads, old.size / _THREAD_WEIGHTS
+            )
             run_tasks([shrink(i, x) for i in range(len(old)) for x in parts], n_threads)
-        coef[:, self._columns] = weights.coef[:, : len(self._columns)]
-        return Weights(coef, weights.intercept)
+        for coef, weights in zip(coefs, narrow):
+            coef[:, self._columns] = weights.coef[:, : len(self._columns)]
+        wide = [Weights(coef, x.intercept) for coef, x in zip(coefs, narrow)]
+        return state._replace(latest=wide[0], weights=wide[-1])

@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+from itertools import count
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from skort import ORTSGDClassifier, ORTSGDRegressor
+from skort._steps.trainer import Trainer
 
 X, y = make_regression(400, 10, n_informative=3, noise=5, random_state=0)
 y /= y.std()
@@ -227,18 +229,42 @@ def test_verbose_reports_each_epoch(capsys):
     assert f"Convergence after {model.n_iter_} epochs" in output
 
 
-def test_ctrl_c_leaves_no_class_untrained(monkeypatch):
+@pytest.mark.parametrize("order_bytes", [200, 1 << 20])
+def test_ctrl_c_leaves_no_class_untrained(order_bytes, monkeypatch):
+    call, calls = Trainer._call, count()
+
     def interrupt(*args):
-        raise KeyboardInterrupt
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        return call(*args)
 
     X, y = np.eye(6), np.arange(6)
     model = ORTSGDClassifier(n_threads=1, random_state=0).fit(X, y)
     before = model.coef_.copy()
-    monkeypatch.setattr("skort._solvers.linear._ORDER_BYTES", 200)
-    monkeypatch.setattr("skort._steps.trainer.Trainer._call", interrupt)
+    monkeypatch.setattr("skort._solvers.linear._ORDER_BYTES", order_bytes)
+    monkeypatch.setattr(Trainer, "_call", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(-X, y)
     np.testing.assert_array_equal(model.coef_, before)
+
+
+@BOTH
+@pytest.mark.parametrize("dtypes", [("float32", "float64"), ("float64", "float32")])
+def test_an_averaged_stream_keeps_its_iterate_when_dtype_changes(cls, target, dtypes):
+    def stream(first, second):
+        model = cls(average=True, dtype=first, alpha=0.1, max_iter=1, random_state=0)
+        model.set_params(tol=None).fit(X, target).set_params(dtype=second)
+        return model.partial_fit(X, target).coef_
+
+    assert_allclose(stream(*dtypes), stream("float64", "float64"), atol=1e-4)
+
+
+def test_a_warm_start_refuses_nan_in_a_column_that_no_row_has():
+    wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(X), 1 << 15))], "csr")
+    model = ORTSGDRegressor(warm_start=True, random_state=0).fit(wide, y)
+    model.coef_[-1] = np.nan
+    with pytest.raises(ValueError, match="under-/overflow occurred at epoch #1"):
+        model.fit(wide, y)
 
 
 def test_a_wide_index_out_of_range_is_not_wrapped_round(engine):

@@ -105,7 +105,7 @@ def interrupted_fit(model, X, y, after_rows):
     ready, sent, done, call = threading.Event(), [], [], Trainer._call
 
     def watched(trainer, state, rows, *args):
-        if sum(done) >= after_rows:
+        if sum(done) >= after_rows and len(done) >= 3:  # each class has had a turn
             ready.set()
         done.append(len(rows))
         return call(trainer, state, rows, *args)
