@@ -248,6 +248,24 @@ def test_ctrl_c_leaves_no_class_untrained(order_bytes, monkeypatch):
     np.testing.assert_array_equal(model.coef_, before)
 
 
+def test_ctrl_c_on_threads_keeps_what_every_class_has_learnt(monkeypatch):
+    call, has_learnt = Trainer._call, set()
+
+    def interrupt(trainer, state, *args):
+        if state["t"] > 1:
+            has_learnt.add(args[3].first_class)
+        if len(has_learnt) == 3:
+            raise KeyboardInterrupt
+        return call(trainer, state, *args)
+
+    monkeypatch.setattr(Trainer, "_call", interrupt)
+    model = ORTSGDClassifier(n_threads=2, tol=None, max_iter=10**6, random_state=0)
+    with pytest.warns(UserWarning, match="Training interrupted"):
+        model.fit(X, labels)
+    assert model.coef_.any(axis=1).all()
+    assert 0 < model.n_iter_ < 10**6
+
+
 @BOTH
 @pytest.mark.parametrize("dtypes", [("float32", "float64"), ("float64", "float32")])
 def test_an_averaged_stream_keeps_its_iterate_when_dtype_changes(cls, target, dtypes):

@@ -43,15 +43,17 @@ def test_ctrl_c_in_the_callback_of_a_weak_set_stops_the_fit(name, monkeypatch):
     members, member = weakref.WeakSet(), [type("Member", (), {})()]
     members.data = Interrupting()
     members.add(member[0])
-    call, hook = Trainer._call, sys.unraisablehook
+    call, hook, calls = Trainer._call, sys.unraisablehook, []
 
     def freeing(*args):
-        member.clear()
+        if len(calls) == 3:  # each class has had an epoch
+            member.clear()
+        calls.append(None)
         time.sleep(0.01)
         return call(*args)
 
     monkeypatch.setattr(Trainer, "_call", freeing)
     with pytest.warns(UserWarning, match="Training interrupted"):
-        model = make(name, max_iter=100).fit(*data(name))
+        model = make(name, max_iter=100, verbose=1).fit(*data(name))
     assert model.n_iter_ < 100
     assert sys.unraisablehook is hook

@@ -100,12 +100,12 @@ def fork_after_two_threads():
     return {"before": work(), "child": in_a_fork(child), "after": work()}
 
 
-def interrupted_fit(model, X, y, after_rows):
+def interrupted_fit(model, X, y, after_rows, after_calls):
     """Fit, and have another thread press Ctrl-C once so many rows are learnt."""
     ready, sent, done, call = threading.Event(), [], [], Trainer._call
 
     def watched(trainer, state, rows, *args):
-        if sum(done) >= after_rows and len(done) >= 3:  # each class has had a turn
+        if sum(done) >= after_rows and len(done) >= after_calls:
             ready.set()
         done.append(len(rows))
         return call(trainer, state, rows, *args)
@@ -135,11 +135,13 @@ def ctrl_c():
     results = {}
     wide = {"hidden_layer_sizes": (400, 400), "batch_size": 200, "n_threads": 1}
     cases = {name: (name, {"batch_size": 1}) for name in NAMES}
+    cases["ORTSGDClassifier"][1]["n_threads"] = 1  # its 3 classes then take turns
     cases["wide"] = (NAMES[0], {**wide, "learning_rate_init": 0.002})
     for case, (name, params) in cases.items():
         X, y = (np.resize(x, (1_000_000, *x.shape[1:])) for x in data(name, 1000))
         model = make(name, max_iter=1000, **params)
-        results[case] = interrupted_fit(model, X, y, after_rows=5000)
+        n_runs = 3 if name == "ORTSGDClassifier" else 1
+        results[case] = interrupted_fit(model, X, y, 5000, after_calls=n_runs)
     return results
 
 
@@ -266,6 +268,7 @@ def full_disk():
     with tempfile.TemporaryDirectory() as folder:
         skort.save_graphs(model, folder)
         before = {path: path.read_bytes() for path in Path(folder).iterdir()}
+        sys.dont_write_bytecode = True  # a lazy import would leave a cut-off file
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         for function, *arguments in (skort.save_graphs, folder), (skort.profile, X, y):
