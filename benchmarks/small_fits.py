@@ -110,6 +110,7 @@ def streams() -> Iterator[Figure]:
         ("linear regressor, 32 rows", SGDRegressor(), data, 300, 3),
         ("linear classifier, 32 rows", SGDClassifier(), classes, 300, 3),
         ("8 classes, 100 sparse rows x 2^20", SGDClassifier("log_loss"), words, 20, 1),
+        ("the same, averaged", SGDClassifier("log_loss", average=True), words, 5, 1),
     ):
         theirs.set_params(random_state=0).partial_fit(
             X, y, **({"classes": np.unique(y)} if y.dtype.kind == "i" else {})

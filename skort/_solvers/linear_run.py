@@ -106,7 +106,7 @@ class LinearRun(Run):
         }
         if step.l1:
             state.update(l1_owed=_ZERO, l1_paid=np.zeros_like(coef))
-        if step.one_row and (step.l1 or not isinstance(call.data.X, np.ndarray)):
+        if step.keeps_norms(is_sparse=not isinstance(call.data.X, np.ndarray)):
             squares, absolutes = norms(coef, outputs)
             state.update(squares=np.array(squares), absolutes=np.array(absolutes))
         if step.average:

@@ -62,7 +62,7 @@ class Run(ABC):
 
     @abstractmethod
     def _mean_loss(self, epoch: Epoch) -> float:
-        """Return the epoch's entry in `losses`, or raise if it shows a failure."""
+        """Count an epoch, and return its entry in `losses`. Raise if it failed."""
 
     def validation_rows(self, samples: Samples) -> np.ndarray | range:
         return self.held_out

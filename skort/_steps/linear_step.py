@@ -85,12 +85,16 @@ class LinearStep(NamedTuple):
     def is_passive_aggressive(self) -> bool:
         return self.schedule in ("pa1", "pa2")
 
+    @property
+    def _sums_penalty(self) -> bool:
+        return self.one_row and (self.l2 or self.l1) and not self.is_passive_aggressive
+
+    def keeps_norms(self, is_sparse: bool) -> bool:
+        return self._sums_penalty and (self.l1 or is_sparse)
+
     def _declare(self, program: Program, is_sparse: bool) -> LinearVariables:
         coef, intercept = (weight.shape for weight in self.network.weights)
-        penalised = (
-            self.one_row and (self.l2 or self.l1) and not self.is_passive_aggressive
-        )
-        lags = penalised and (self.l1 or is_sparse)
+        lags = self.keeps_norms(is_sparse)
 
         def variable(name: str, shape: Shape, exists: bool = True) -> Tensor | None:
             dtype = self.network.dtype if shape == coef else _FLOAT64
@@ -99,7 +103,7 @@ class LinearStep(NamedTuple):
         return LinearVariables(
             variable("t", ()),
             program.total("loss"),
-            program.total("penalty") if penalised else None,
+            program.total("penalty") if self._sums_penalty else None,
             variable("coef", coef),
             variable("intercept", intercept),
             variable("scale", (), is_sparse),
