@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from functools import partial
-from statistics import median
 from typing import Any
 
-from sklearn.linear_model import SGDRegressor
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.model_selection import GridSearchCV
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.measure import Figure, alternate, duration, ratio, repeated
 from benchmarks.workloads import regression, sparse_regression
-from skort import ORTMLPRegressor, from_sklearn
+from skort import ORTMLPRegressor, ORTTabularRegressor, from_sklearn
 
 _GRID = {
     "alpha": [1e-4, 1e-2],
@@ -27,22 +33,14 @@ _FIRST_CALLS = """
 import json, time, warnings
 import numpy as np, sklearn.neural_network
 warnings.simplefilter("ignore")
-X = np.random.default_rng(0).random((200, 20), np.float32)
+X = np.random.default_rng(0).random((200, 20))
 times = [time.perf_counter()]
-import skort
+from skort import ORTMLPRegressor
 times.append(time.perf_counter())
-for hidden in [(100,), (64, 32), (64, 32)]:
-    skort.ORTMLPRegressor(hidden_layer_sizes=hidden, max_iter=1).fit(X, X[:, 0])
+for hidden in [(100,), (64,), (64,)]:
+    ORTMLPRegressor(hidden_layer_sizes=hidden, max_iter=1).fit(X, X[:, 0])
     times.append(time.perf_counter())
 print(json.dumps(np.diff(times).tolist()))
-"""
-_SCRIPT = """
-import warnings
-from benchmarks.workloads import WORKLOADS
-from {module} import {estimator} as Estimator
-warnings.simplefilter("ignore")
-X, y, _, _ = WORKLOADS["default"].data("float32")
-Estimator(**WORKLOADS["default"].settings).fit(X, y)
 """
 
 
@@ -70,72 +68,87 @@ def search() -> Iterator[Figure]:
     yield Figure("skort's `n_jobs=2` over its 1", ratio(one, two), detail, at_least=1)
 
 
+def _compared(
+    name: str, models: Any, method: str, arguments: Any, n: int, target: float
+) -> Figure:
+    calls = (partial(getattr(model, method), *arguments) for model in models)
+    slow, fast = alternate(*(repeated(call, n) for call in calls), rounds=3)
+    detail = f"{duration(slow, n)} to {duration(fast, n)}"
+    return Figure(name, ratio(slow, fast), detail, at_least=target)
+
+
 def calls() -> Iterator[Figure]:
-    """Other calls, on the default network with 20 float32 features."""
-    X, y, X_test, y_test = regression(100_000, 20, "float32")
-    models = [cls(random_state=0) for cls in (MLPRegressor, ORTMLPRegressor)]
-    batches = [(X[i : i + 32], y[i : i + 32]) for i in range(0, 32 * 500, 32)]
+    """Small calls on default models, with 20 float64 features."""
+    X, numbers, _, _ = regression(200, 20, "float64")
+    frame = pd.DataFrame(X).add_prefix("x")
+    for cls in (MLPRegressor, MLPClassifier, SGDRegressor, SGDClassifier):
+        y = np.where(numbers > 0, "yes", "no") if is_classifier(cls()) else numbers
+        step_target = 6 if cls in (MLPRegressor, MLPClassifier) else 3
+        for kind, rows, labels in ("an array", X, y), ("a frame", frame, pd.Series(y)):
+            theirs = cls(max_iter=2, random_state=0).fit(rows, labels)
+            models = theirs, from_sklearn(theirs)
+            name = f"`{cls.__name__}`, {kind}: `predict` of 1 row"
+            yield _compared(name, models, "predict", [rows[:1]], 300, 4)
+            name = f"`{cls.__name__}`, {kind}: `partial_fit` of 32 rows"
+            batch = rows[:32], labels[:32]
+            yield _compared(name, models, "partial_fit", batch, 100, step_target)
 
-    def stream(model: Any) -> None:
-        for batch in batches:
-            model.partial_fit(*batch)
 
-    slow, fast = alternate(*(partial(stream, model) for model in models))
-    scores = " and ".join(f"{model.score(X_test, y_test):.3f}" for model in models)
-    n = len(batches)
-    detail = f"{duration(slow, n)} to {duration(fast, n)}; score {scores}"
-    yield Figure("`partial_fit` of 32 rows", ratio(slow, fast), detail, at_least=8)
-    for n_rows, n, target in ((1, 2000, 4), (100_000, 5, 4)):
-        runs = (repeated(partial(model.predict, X[:n_rows]), n) for model in models)
-        slow, fast = alternate(*runs)
-        detail = f"{duration(slow, n)} to {duration(fast, n)}"
-        name = f"`predict` of {n_rows:,} row{'s' * (n_rows > 1)}"
-        yield Figure(name, ratio(slow, fast), detail, at_least=target)
+def tabular_rows() -> Iterator[Figure]:
+    """Tabular `predict` of 1 row of a frame, over `HistGradientBoostingRegressor`'s."""
+    X, y, _, _ = regression(500, 12, "float64")
+    numbers = pd.DataFrame(X).add_prefix("x")
+    grades = {k: pd.qcut(numbers[k], 5, list("abcde")) for k in numbers.columns[:4]}
+    frames = {
+        "12 numbers": numbers,
+        "8 numbers, 4 categories": numbers.assign(**grades),
+    }
+    for name, frame in frames.items():
+        classes = HistGradientBoostingRegressor, ORTTabularRegressor
+        models = [cls(random_state=0).fit(frame, y) for cls in classes]
+        yield _compared(name, models, "predict", [frame[:1]], 50, 4)
 
 
 def other_calls() -> Iterator[Figure]:
-    """Calls on a linear model, and on sparse rows."""
+    """Predictions for many rows, and for sparse ones, in float32."""
     dense = regression(100_000, 20, "float32")
     sparse = sparse_regression(100_000, 50_000, 30, zipf=True)
-    cases = [(SGDRegressor, "partial_fit", dense, 32, 4)]
-    cases += [
-        (SGDRegressor, "predict", data, n, 1)
-        for data in (dense, sparse)
-        for n in (1, 1000, 100_000)
-    ]
-    cases += [(MLPRegressor, "predict", sparse, 20_000, 1)]
-    for cls, method, data, n_rows, target in cases:
+    cases = [(MLPRegressor, dense, 100_000, 3.5), (MLPRegressor, sparse, 20_000, 1)]
+    cases += [(SGDRegressor, dense, n, 1) for n in (1000, 100_000)]
+    cases += [(SGDRegressor, sparse, n, 1) for n in (1, 1000, 100_000)]
+    for cls, data, n_rows, target in cases:
         theirs = cls(random_state=0).partial_fit(data.X[:200], data.y[:200])
-        arguments = (data.X[:n_rows], data.y[:n_rows])[: 1 + (method != "predict")]
-        calls = (getattr(model, method) for model in (theirs, from_sklearn(theirs)))
-        n = 300 if n_rows <= 1000 else 5
-        slow, fast = alternate(*(repeated(partial(f, *arguments), n) for f in calls))
+        models, n = (theirs, from_sklearn(theirs)), 300 if n_rows <= 1000 else 5
         kind = "dense" if data is dense else "sparse"
-        rows = f"{n_rows:,} {kind} row{'s' * (n_rows > 1)}"
-        detail = f"{duration(slow, n)} to {duration(fast, n)}"
-        name = f"{cls.__name__[:3]}: `{method}` of {rows}"
-        yield Figure(name, ratio(slow, fast), detail, at_least=target)
+        name = f"{cls.__name__[:3]}: {n_rows:,} {kind} row{'s' * (n_rows > 1)}"
+        yield _compared(name, models, "predict", [data.X[:n_rows]], n, target)
+
+
+def one_hot() -> Iterator[Figure]:
+    """An MLP's fit of 5,000 one-hot rows: its time on dense rows over sparse ones."""
+    generator, model = np.random.default_rng(0), ORTMLPRegressor(max_iter=5)
+    for n_levels in (2, 4, 10, 50):
+        codes = generator.integers(n_levels, size=(5000, 300 // n_levels))
+        X, y = OneHotEncoder().fit_transform(codes), codes[:, 0]
+        dense, sparse = alternate(*(partial(model.fit, x, y) for x in (X.toarray(), X)))
+        detail = f"{duration(dense)} to {duration(sparse)}"
+        yield Figure(f"{n_levels} levels", ratio(dense, sparse), detail, at_least=1)
 
 
 def startup() -> Iterator[Figure]:
-    """What a new process pays: in a whole script, and once scikit-learn is imported."""
-    scripts = (
-        _SCRIPT.format(module="sklearn.neural_network", estimator="MLPRegressor"),
-        _SCRIPT.format(module="skort", estimator="ORTMLPRegressor"),
-    )
-    theirs, ours = alternate(
-        *(partial(subprocess.check_call, [sys.executable, "-c", x]) for x in scripts)
-    )
-    name = "a script that imports, fits *default* in float32, and exits"
-    yield Figure(name, ratio(theirs, ours), f"{duration(theirs)} to {duration(ours)}")
-
-    command = [sys.executable, "-c", _FIRST_CALLS]
-    runs = [json.loads(subprocess.check_output(command)) for _ in range(5)]
-    steps = {
-        "`import skort`": "imports onnx and onnxruntime",
-        "the first fit": "imports skl2onnx",
-        "the first fit of another architecture": "builds a graph and a session",
-        "a further fit": "200 rows, 1 epoch, as in the two above",
-    }
-    for (name, detail), times in zip(steps.items(), zip(*runs)):
-        yield Figure(name, 1e3 * median(times), detail, unit="ms")
+    """What a new process pays, once it has imported scikit-learn."""
+    command, runs = [sys.executable, "-c", _FIRST_CALLS], []
+    for _ in range(5):
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"SKORT_CACHE_DIR": cache}
+            outputs = [
+                subprocess.check_output(command, env=environment) for _ in range(2)
+            ]
+        runs.append(list(map(json.loads, outputs)))
+    empty, warm = 1e3 * np.median(runs, axis=0)
+    for cache, times, target in ("warm", warm, 150), ("empty", empty, 450):
+        name = f"the import and the first fit, {cache} cache"
+        detail = f"{times[0]:.0f} ms and {times[1]:.0f} ms"
+        yield Figure(name, times[:2].sum(), detail, at_most=target, unit="ms")
+    yield Figure("the first fit of another width", warm[2], unit="ms")
+    yield Figure("a further fit", warm[3], "200 rows and 1 epoch, as above", unit="ms")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 #: How many entries each cache has, and the bytes that all of them may hold.
-MAX_ENTRIES = 32
+MAX_ENTRIES = 96
 MAX_BYTES = 256 << 20
 
 _T = TypeVar("_T")
