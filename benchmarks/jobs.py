@@ -14,7 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -22,10 +24,14 @@ from benchmarks.measure import Figure, duration, print_table
 from benchmarks.scripts import COMMON, OTHERS, Job
 
 JOBS = {job.__name__: job for job in (*COMMON, *OTHERS)}
-#: skort's ways to run. The first finds its cache empty, and fills it for the others.
-WAYS = "empty cache", "warm cache", "`python -m skort`"
-#: For the first two: the targets of the common jobs' geometric mean, and of each one.
-TARGETS = (2.2, 1.0), (2.7, 1.2)
+THEIRS, EMPTY, WARM, SWITCH = "scikit-learn", "empty cache", "warm cache", "the switch"
+#: A group's jobs, and how many processes run each in each way.
+GROUPS = {
+    "Common jobs": (COMMON, {THEIRS: 3, EMPTY: 1, WARM: 3, SWITCH: 1}),
+    "Other jobs": (OTHERS, {THEIRS: 1, EMPTY: 1, WARM: 1}),
+}
+#: Of the common jobs' geometric mean, and of each one.
+TARGETS = {EMPTY: (2.2, 1.0), WARM: (2.7, 1.2), SWITCH: (None, None)}
 
 
 class Library:
@@ -41,42 +47,44 @@ class Library:
         return getattr(importlib.import_module(f"sklearn.{module}"), name)
 
 
-def run(job: Job, library: str, cache: str, *launcher: str) -> list[float]:
+def run(job: Job, way: str, cache: str) -> list[float]:
     """Return the job's seconds and its score."""
-    arguments = "-m", "benchmarks.jobs", job.__name__, "--here", library
+    library = "skort" if way in (EMPTY, WARM) else "sklearn"
+    command = [sys.executable, *["-m", "skort"] * (way == SWITCH)]
+    command += ["-m", "benchmarks.jobs", job.__name__, "--here", library]
     settings = {"SKORT_CACHE_DIR": cache, "PYTHONWARNINGS": "ignore"}
-    command = sys.executable, *launcher, *arguments
     return json.loads(subprocess.check_output(command, env=os.environ | settings))
 
 
-def rows(jobs: list[Job], rounds: int, found: list[list[float]]) -> Iterator[list[str]]:
-    """Yield each job's cells, and add its speed-ups to `found`."""
-    for job in jobs:
-        runs: list[list[list[float]]] = [[], [], [], []]
-        for i in range(rounds):
-            with tempfile.TemporaryDirectory() as cache:
-                for results, library in zip(runs, ("sklearn", "skort", "skort")):
-                    results.append(run(job, library, cache))
-                if not i:
-                    runs[3].append(run(job, "sklearn", cache, "-m", "skort"))
-        theirs, *ours = ([seconds for seconds, _ in results] for results in runs)
-        found.append([median(theirs) / median(times) for times in ours])
-        cells = [f"{x:.2f} ({duration(times)})" for x, times in zip(found[-1], ours)]
-        scores = dict.fromkeys(f"{results[0][1]:.3f}" for results in runs)
-        yield [job.__doc__ or "", duration(theirs), *cells, " and ".join(scores)]
+def row(job: Job, counts: dict[str, int], found: dict[str, list[float]]) -> list[str]:
+    """Return the job's cells, and add its speed-ups to `found`."""
+    times: dict[str, list[float]] = {way: [] for way in counts}
+    scores = {}
+    with tempfile.TemporaryDirectory() as caches:
+        for i, way in product(range(max(counts.values())), counts):
+            if i < counts[way]:  # the first run with an empty cache warms it
+                cache = os.path.join(caches, str(i if way == EMPTY else 0))
+                seconds, scores[way] = run(job, way, cache)
+                times[way].append(seconds)
+    cells = [job.__doc__ or "", duration(theirs := times.pop(THEIRS))]
+    for way, ours in times.items():
+        found[way].append(median(theirs) / median(ours))
+        cells.append(f"{found[way][-1]:.1f} ({duration(ours)})")
+    return [*cells, " and ".join(dict.fromkeys(f"{x:.3f}" for x in scores.values()))]
 
 
-def summary(speed_ups: list[list[float]]) -> Iterator[Figure]:
-    for way, found, targets in zip(WAYS, zip(*speed_ups), (*TARGETS, (None, None))):
-        mean, worst = geometric_mean(found), COMMON[found.index(min(found))].__name__
-        yield Figure(f"{way}: geometric mean", mean, at_least=targets[0])
-        yield Figure(f"{way}: the least", min(found), worst, at_least=targets[1])
+def summary(found: dict[str, list[float]]) -> Iterator[Figure]:
+    for way, speed_ups in found.items():
+        least, (of_mean, of_each) = min(speed_ups), TARGETS[way]
+        yield Figure(f"{way}: geometric mean", geometric_mean(speed_ups), "", of_mean)
+        worst = COMMON[speed_ups.index(least)].__name__
+        yield Figure(f"{way}: the least", least, worst, of_each)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.jobs", description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)}")
-    parser.add_argument("--rounds", type=int, help="3 for the common jobs, else 1")
+    parser.add_argument("--rounds", type=int, help="run each job so often in each way")
     parser.add_argument(
         "--here", choices=["sklearn", "skort"], help="run them once, in this process"
     )
@@ -90,11 +98,13 @@ def main() -> None:
             score = float(job(Library(options.here)))
             print(json.dumps([time.perf_counter() - start, score]))
         return
-    header = ["job", "scikit-learn", *WAYS, "score"]
-    for title, group, rounds in ("Common jobs", COMMON, 3), ("Other jobs", OTHERS, 1):
-        found: list[list[float]] = []
+    for title, (group, counts) in GROUPS.items():
+        if options.rounds:
+            counts = dict.fromkeys((THEIRS, *TARGETS), options.rounds)
+        found: dict[str, list[float]] = defaultdict(list)
         if jobs := [job for job in group if job in chosen]:
-            print_table(title, header, rows(jobs, options.rounds or rounds, found))
+            rows = (row(job, counts, found) for job in jobs)
+            print_table(title, ["job", *counts, "score"], rows)
         if jobs == COMMON:
             columns = ["", "measured", "target", "met", "detail"]
             print_table("Their speed-up", columns, (x.cells() for x in summary(found)))

@@ -74,9 +74,9 @@ def plain_r2(y: Any, predicted: Any) -> float | None:
     """Return `r2_score` of one output."""
     if (y := _paired(y, predicted)) is None or len(y) < 2:
         return None
-    if y.dtype.char not in "fdil" or predicted.dtype.char not in "fd":
+    # For other pairs of types, versions of scikit-learn differ in how they round.
+    if (dtype := predicted.dtype).char + y.dtype.char not in ("ff", "dd", "di", "dl"):
         return None
-    dtype = np.result_type(*(x for x in (y, predicted) if x.dtype.kind == "f"))
     with np.errstate(all="ignore"):
         y = y.astype(dtype, copy=False)
         error, spread = ((y - predicted) ** 2).sum(), ((y - y.mean()) ** 2).sum()

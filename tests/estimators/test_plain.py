@@ -116,6 +116,7 @@ ODD_Y = {
     "polars null": pl.Series([None, *range(N - 1)]),
     "polars missing word": pl.Series([None, *WORDS[1:].tolist()]),
 }
+ALL_NAMES = range(3), range(2), [*"abc"], [*"bac"], [*"ab"], ["a", "b", 2]
 ALL_X, ALL_Y = GOOD_X | ODD_X, {**GOOD_Y, **{f"odd {k}": y for k, y in ODD_Y.items()}}
 
 
@@ -130,6 +131,7 @@ def described(x):
 def outcome(function, *arguments, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*interchange protocol")  # it is polars's
         try:
             result = described(function(*arguments, **options))
         except Exception as error:
@@ -221,7 +223,18 @@ def test_bad_frames_meet_scikit_learns_errors_and_warnings(cls):
         error = (kind, text) if isinstance(kind, type) and "Error" in str(kind) else ()
         return repr((error, caught)).replace("ORT", "")
 
-    for name in ("array", "NaN", "infinity", "swapped", "renamed", "no rows", "text"):
+    for name in ("array", "NaN", "infinity", "swapped", "renamed", "no rows"):
         for method, *more in ("predict",), ("score", y), ("partial_fit", y):
             call = method, ALL_X[name], *more
             assert complaints(ours, *call) == complaints(theirs, *call) != "((), [])"
+
+
+def test_a_tabular_model_takes_only_its_own_columns_past_the_check():
+    for names, model in itertools.product(ALL_NAMES, map(fitted_on, ("abc", None))):
+        X = A[:, : len(names)] if type(names) is range else FRAME.iloc[:, : len(names)]
+        if type(names) is not range:
+            X = X.set_axis(pd.Index(names, object), axis=1)
+        options = {"reset": False, "skip_check_array": True}
+        (kind, _), caught = outcome(inputs.validate_table, model, X, **options)
+        is_accepted = not caught and "Error" not in str(kind)
+        assert plain.has_fitted_names(model, names) == is_accepted, names

@@ -3,12 +3,15 @@
 import datetime
 import pickle
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from flats import classifier, fitted, flats, regressor, times
 from numpy.testing import assert_allclose, assert_array_equal
+
+from skort._models.tabular.columns import RawTable, read_column
 
 X, Y = flats()
 TIMES = times()
@@ -196,3 +199,28 @@ def test_reordered_columns_and_entries_that_are_lists():
         fitted().predict(X[X.columns[::-1]])
     with pytest.raises(TypeError, match="'tags'"):
         regressor().fit(X.assign(tags=[["a"]] * len(X)), Y)
+
+
+def test_pandas_columns_are_read_as_through_narwhals():
+    days = pd.Series(pd.date_range("2020", periods=3)).where([True, False, True])
+    frame = pd.DataFrame(
+        {
+            "floats": [0.5, np.nan, 2],
+            "integers": [1, 2, 2**60],
+            "booleans": [True, False, True],
+            "text": ["a", None, "b"],
+            "strings": pd.array(["a", None, "b"], "string"),
+            "objects": pd.Series(["a", 1, None], dtype=object),
+            "words": pd.Categorical(["a", None, "b"]),
+            "codes": pd.Categorical([1, None, 2**60]),
+            "nullable": pd.array([1, None, 3], "Int64"),
+            "dates": days,
+            "zoned": days.dt.tz_localize("Europe/Paris"),
+            "dated categories": days.astype("category"),
+            "durations": days - days[0],
+        }
+    )
+    for rows in frame, frame[1:2], frame[2:]:
+        for k, series in enumerate(nw.from_native(rows).iter_columns()):
+            found, expected = RawTable(rows).column(k), read_column(series.name, series)
+            np.testing.assert_equal(tuple(found), tuple(expected), series.name)
