@@ -89,6 +89,8 @@ class LinearSolver(EpochSolver[LinearRun]):
         n_runs = call.n_outputs // width
         if n_runs > 1 and profiler.current() is None:
             work = data.n_rows * n_runs * step_work(step.network, data, 1, "fused")
+            # A thread lasts the whole fit, which has at least this many epochs.
+            work *= min(call.max_iter, settings.n_iter_no_change)
             shares = min(n_runs, work / START_WORK)
             self.n_threads = choose_threads(compute.n_threads, shares)
             compute = compute._replace(n_threads=1)
