@@ -8,10 +8,13 @@ from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.neural_network._base import ACTIVATIONS, DERIVATIVES, LOSS_FUNCTIONS
 
 from skort._estimators.locking import exclusive
 from skort._estimators.overrides import _private_methods
+from skort._estimators.plain import plain_accuracy, plain_r2
 from skort._runtime.imports import importing
 from skort._switch import patch
 from skort._switch.stand_in import Declined
@@ -34,10 +37,24 @@ def train(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> str | Non
 
 def predict(cls: type, name: str, model: Any, args: Any, kwargs: Any) -> Any:
     """Return what the method `name` of `cls` does, or None if skort cannot."""
+    if name == "score":
+        is_usual = _are_scikit_learns((getattr(cls, name),))
+        return _score(model, *args, **kwargs) if is_usual else None
     try:
         return _call(model, cls, name, args, kwargs)
     except (Declined, *_REFUSALS):
         return None
+
+
+def _score(model: Any, /, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """scikit-learn's metrics take longer to check `y` than skort does to predict."""
+    predicted = model.predict(X)
+    shortcut, metric = plain_r2, r2_score
+    if isinstance(model, ClassifierMixin):
+        shortcut, metric = plain_accuracy, accuracy_score
+    if sample_weight is None and (score := shortcut(y, predicted)) is not None:
+        return score
+    return metric(y, predicted, sample_weight=sample_weight)
 
 
 def _call(model: Any, cls: type, name: str, args: Any, kwargs: Any) -> Any:

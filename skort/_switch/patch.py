@@ -214,22 +214,26 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-#: The public methods stay, with their signatures and their checks of the parameters.
+#: `fit` and `partial_fit` stay, with their checks of the parameters.
 _METHODS = {
     "sklearn.neural_network._multilayer_perceptron": [
         ("MLPClassifier", "_fit", _training),
         ("MLPClassifier", "_predict", _prediction),
         ("MLPClassifier", "_forward_pass_fast", _prediction),
+        ("MLPClassifier", "score", _prediction),
         ("MLPRegressor", "_fit", _training),
         ("MLPRegressor", "_predict", _prediction),
+        ("MLPRegressor", "score", _prediction),
     ],
     "sklearn.linear_model._stochastic_gradient": [
         ("SGDClassifier", "_fit", _training),
         ("SGDClassifier", "_partial_fit", _training),
         ("SGDClassifier", "decision_function", _prediction),
+        ("SGDClassifier", "score", _prediction),
         ("SGDRegressor", "_fit", _training),
         ("SGDRegressor", "_partial_fit", _training),
         ("SGDRegressor", "_decision_function", _prediction),
+        ("SGDRegressor", "score", _prediction),
     ],
     "joblib.parallel": [("Parallel", "__call__", _dispatching)],
 }

@@ -12,10 +12,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import clone
+from sklearn import clone, config_context
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Perceptron, SGDClassifier, SGDRegressor
+from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.neural_network._base import ACTIVATIONS
 
@@ -206,6 +207,22 @@ def test_edits_after_the_fit_count_as_in_scikit_learn(name):
         return found, answers(model, X)
 
     both(program, CASES[name][0])
+
+
+@pytest.mark.parametrize("name", ["adam", "multilabel", "linear", "three classes"])
+def test_scores_also_with_routed_weights(name):
+    model, y = CASES[name]
+    weight = 1 + np.arange(60) % 3
+
+    def program(model):
+        scores = [model.fit(X, y).score(X, y), model.score(X, y, weight)]
+        with config_context(enable_metadata_routing=True):
+            routed = clone(model).set_fit_request(sample_weight=True)
+            routed.set_score_request(sample_weight=True)
+            params = {"sample_weight": weight}
+            return scores, cross_val_score(routed, X, y, cv=2, params=params)
+
+    both(program, model)
 
 
 def test_a_stream_of_wide_sparse_rows():
