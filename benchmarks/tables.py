@@ -50,11 +50,17 @@ RAW_TUNING_REGRESSION = (
     Table("dplyr/storms", "pressure"),
     Table("modeldata/hotel_rates", "avg_price_per_room", dates="arrival_date"),
     Table("openintro/loans_full_schema", "annual_income", "annual_income_joint"),
+    # With little noise
+    Table("ggplot2/faithfuld", "density"),
+    Table("ggplot2/seals", "delta_long", "delta_lat"),
+    Table("Ecdat/Produc", "gsp"),
+    Table("mosaicData/Weather", "avg_humidity", "date"),
 )
 RAW_TUNING_CLASSIFICATION = (
     Table("modeldata/hpc_data", "class"),
     Table("modeldata/credit_data", "Status"),
     Table("modeldata/mlc_churn", "churn"),
+    Table("sklearn/digits"),  # with little noise
 )
 RAW_HELD_OUT_REGRESSION = (
     Table("ISLR/Carseats", "Sales"),
@@ -82,6 +88,18 @@ RAW_HELD_OUT_CLASSIFICATION = (
     Table("modeldata/wa_churn", "churn"),
     Table("modeldata/lending_club", "Class"),
     Table("Ecdat/HI", "whi", "wght"),
+)
+#: Held out too, and fixed later than those, before the epochs were tuned.
+RAW_FURTHER_REGRESSION = (
+    Table("ISLR/Wage", "wage", "logwage"),
+    # With little noise
+    Table("ISLR/Credit", "Balance", "ID"),
+    Table("dslabs/gapminder", "life_expectancy"),
+    Table("nycflights13/weather", "humid", dates="time_hour"),
+)
+RAW_FURTHER_CLASSIFICATION = (
+    Table("ISLR/OJ", "Purchase"),
+    Table("wooldridge/k401ksubs", "e401k", "p401k"),
 )
 #: The delay on arrival, from what is known at take-off. It is not held out: it showed
 #: that the weight decay must fall as the rows grow.
