@@ -129,6 +129,7 @@ bench: .venv/extra-bench $(LIBRARY)
 
 bench-peers: .venv-peers/ready .venv-published/ready $(LIBRARY)
 	.venv-peers/bin/python -m benchmarks.peers
+	.venv-peers/bin/python -m benchmarks.tabular realmlp
 	.venv-published/bin/python -m benchmarks.fine_tuning
 
 clean:
@@ -170,5 +171,5 @@ $(SANITIZED)/kernels.bin: $(CPP) native/build.py
 
 .venv-peers/ready: setup.cfg
 	$(PYTHON) -m venv --clear .venv-peers
-	.venv-peers/bin/python $(PIP) install --editable . torch==2.13.0 skorch jax
+	.venv-peers/bin/python $(PIP) install --editable ".[bench]" torch==2.13.0 skorch jax pytabkit
 	touch $@

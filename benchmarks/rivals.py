@@ -1,4 +1,4 @@
-"""Gradient boosting with default settings, given a raw frame as each library asks."""
+"""Other models of tables with default settings, given a raw frame as each asks."""
 
 from __future__ import annotations
 
@@ -40,6 +40,33 @@ def cat_boost(
     quiet = {"verbose": False, "allow_writing_files": False}
     model = kind(cat_features=text, random_seed=seed, thread_count=1, **quiet)
     return model, train, test
+
+
+def real_mlp(
+    train: pd.DataFrame, test: pd.DataFrame, classify: bool, seed: int
+) -> Prepared:
+    """It takes no missing numbers, so they become the median and an indicator."""
+    import pytabkit
+
+    train, test, text = _dates_as_numbers(train), _dates_as_numbers(test), _text(train)
+    medians = train.drop(columns=text).astype(float).median().fillna(0)
+    gaps = [name for name in medians.index if train[name].isna().any()]
+    train, test = (
+        pd.concat(
+            [
+                frame[medians.index].astype(float).fillna(medians),
+                frame[gaps].isna().astype(float).add_suffix(" is missing"),
+                frame[text].fillna("missing").astype(str).astype("category"),
+            ],
+            axis=1,
+        )
+        for frame in (train, test)
+    )
+    options = {"device": "cpu", "random_state": seed, "n_threads": 1}
+    if classify:  # by default it would choose its best epoch by accuracy
+        options["val_metric_name"] = "cross_entropy"
+    kind = pytabkit.RealMLP_TD_Classifier if classify else pytabkit.RealMLP_TD_Regressor
+    return kind(**options), train, test
 
 
 def _text(frame: pd.DataFrame) -> list[str]:

@@ -1,6 +1,7 @@
 """Compare the tabular estimators with gradient boosting on raw tables.
 
 Run `python -m benchmarks.tabular`. It needs the `bench` extra, and prints Markdown.
+The section `realmlp` also needs pytabkit, which `make bench-peers` installs.
 Every library has its default settings and one thread. Seconds are processor time.
 """
 
@@ -37,7 +38,28 @@ def ours(
     return kind(random_state=seed, n_threads=1), train, test
 
 
-MODELS = {"skort": ours, "boosting": rivals.boosting, "CatBoost": rivals.cat_boost}
+MODELS = {
+    "skort": ours,
+    "boosting": rivals.boosting,
+    "CatBoost": rivals.cat_boost,
+    "RealMLP": rivals.real_mlp,
+}
+#: Tables for regression, and tables for classification.
+Groups = tuple[Sequence[tables.Table], Sequence[tables.Table]]
+HELD_OUT = tables.RAW_HELD_OUT_REGRESSION, tables.RAW_HELD_OUT_CLASSIFICATION
+FURTHER = tables.RAW_FURTHER_REGRESSION, tables.RAW_FURTHER_CLASSIFICATION
+TUNING = tables.RAW_TUNING_REGRESSION, tables.RAW_TUNING_CLASSIFICATION
+TARGETS = {
+    "RMSE / boosting's": 0.92,
+    "RMSE / boosting's, worst table": 1.05,
+    "RMSE / CatBoost's": 0.955,
+    "RMSE / RealMLP's": 1,
+    "log loss / boosting's": 0.885,
+    "log loss / boosting's, worst table": 1.05,
+    "log loss / CatBoost's": 0.99,
+    "log loss / RealMLP's": 1,
+    "time / CatBoost's": 0.25,
+}
 
 
 def significant(x: float) -> str:
@@ -82,15 +104,18 @@ def result(
 
 
 def compare(
-    group: Sequence[tables.Table], classify: bool, cache: Path | None
+    group: Sequence[tables.Table],
+    classify: bool,
+    models: Sequence[str],
+    cache: Path | None,
 ) -> np.ndarray:
     """Print a row for each table. Return the errors and seconds, by table and model."""
-    metric, names = "log loss" if classify else "RMSE", ", ".join(MODELS)
+    metric, names = "log loss" if classify else "RMSE", ", ".join(models)
     results = []
 
     def rows() -> Iterator[list[str]]:
         for table in group:
-            results.append([result(name, table, classify, cache) for name in MODELS])
+            results.append([result(name, table, classify, cache) for name in models])
             errors, seconds = np.transpose(results[-1])
             yield [
                 table.source,
@@ -104,29 +129,23 @@ def compare(
     return np.array(results)
 
 
-def accuracy(cache: Path | None, tuning: bool = False) -> list[Figure]:
-    groups = tables.RAW_HELD_OUT_REGRESSION, tables.RAW_HELD_OUT_CLASSIFICATION
-    if tuning:
-        groups = tables.RAW_TUNING_REGRESSION, tables.RAW_TUNING_CLASSIFICATION
-    results = [compare(*case, cache) for case in zip(groups, (False, True))]
-    figures = []
-    for found, metric, limit in zip(results, ("RMSE", "log loss"), (0.95, 0.90)):
-        boosting, cat_boost = found[:, 0, 0] / found[:, 1:, 0].T
-        for name, value, at_most in (
-            ("boosting's", gmean(boosting), limit),
-            ("boosting's, worst table", boosting.max(), 1.1),
-            ("CatBoost's", gmean(cat_boost), 1),
-        ):
-            figures.append(
-                Figure(f"{metric} / {name}", value, f"{value:.3f}", None, at_most)
-            )
-    seconds = np.concatenate(results)[:, :, 1].sum(axis=0)
-    detail = ", ".join(f"{name} {x:.0f} s" for name, x in zip(MODELS, seconds))
-    return [
-        *figures,
-        Figure("time / boosting's", seconds[0] / seconds[1], detail),
-        Figure("time / CatBoost's", seconds[0] / seconds[2], at_most=1),
-    ]
+def accuracy(
+    groups: Groups, others: Sequence[str], cache: Path | None
+) -> Iterator[Figure]:
+    def figure(name: str, value: float, detail: str) -> Figure:
+        target = TARGETS.get(name) if groups is HELD_OUT else None
+        return Figure(name, value, detail, at_most=target)
+
+    models = ["skort", *others]
+    results = [compare(*case, models, cache) for case in zip(groups, (False, True))]
+    for found, metric in zip(results, ("RMSE", "log loss")):
+        for other, ratios in zip(others, found[:, 0, 0] / found[:, 1:, 0].T):
+            for kind, value in ("", gmean(ratios)), (", worst table", ratios.max()):
+                yield figure(f"{metric} / {other}'s{kind}", value, f"{value:.3f}")
+    ours, *theirs = np.concatenate(results)[:, :, 1].sum(axis=0)
+    for other, seconds in zip(others, theirs):
+        detail = f"{ours:.0f} s and {seconds:.0f} s"
+        yield figure(f"time / {other}'s", ours / seconds, detail)
 
 
 class Deadline:
@@ -182,10 +201,12 @@ def scaling(cache: Path | None) -> Iterator[Figure]:
 
 
 SECTIONS = {
-    "held-out": accuracy,
+    "held-out": partial(accuracy, HELD_OUT, ["boosting", "CatBoost"]),
+    "further": partial(accuracy, FURTHER, ["boosting", "CatBoost"]),
+    "realmlp": partial(accuracy, HELD_OUT, ["RealMLP"]),
     "large": large,
     "scaling": scaling,
-    "tuning": partial(accuracy, tuning=True),
+    "tuning": partial(accuracy, TUNING, ["boosting", "CatBoost"]),
 }
 CREDIT = """
 A table is named by the R package whose authors published it, and is read from the
@@ -204,8 +225,8 @@ def main() -> None:
     if arguments.cache:
         arguments.cache.mkdir(parents=True, exist_ok=True)
     with threadpool_limits(1):
-        for name in arguments.sections or ("held-out", "large", "scaling"):
-            rows = (figure.cells() for figure in SECTIONS[name](arguments.cache))
+        for name in arguments.sections or ("held-out", "further", "large", "scaling"):
+            rows = [figure.cells() for figure in SECTIONS[name](arguments.cache)]
             header = ["", "measured", "target", "met", "detail"]
             print_table(f"Tabular estimators: {name}", header, rows)
     print(CREDIT)

@@ -237,7 +237,8 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         classes: Any,
     ) -> tuple[Task, FitCall]:
         """Have this draft learn the features and the targets, and check the data."""
-        resume = self.__sklearn_is_fitted__() and (incremental or self.warm_start)
+        goes_on = incremental or getattr(self, "warm_start", False)
+        resume = goes_on and self.__sklearn_is_fitted__()
         if resume:
             self._adopt_attributes()
         else:
@@ -252,7 +253,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
         data_set = samples, held_out, dtype, n_outputs, generator, incremental, resume
         max_iter: Any = 1 if incremental else self.max_iter
         max_iter = max_iter if max_iter == "auto" else int(max_iter)
-        params = self._compute(), max_iter, bool(self.early_stopping), self.verbose
+        params = self._compute(), max_iter, self._validates(), self.verbose
         return task, FitCall(*data_set, *params)
 
     def _extended_curve(self, more: Sequence[float], solver: Solver) -> list[float]:
@@ -319,7 +320,7 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
             raise ValueError(
                 f"Validation data was given, but {missing} was not provided."
             )
-        if not self.early_stopping:
+        if not self._validates():
             raise ValueError("X_val and y_val are only used with early_stopping=True.")
         try:
             X, y, weight = self._checked_rows(X_val, y_val, sample_weight_val)
@@ -349,6 +350,9 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _loss_parameter(self, loss: Loss) -> float:
         return getattr(self, loss.parameter) if loss.parameter else 0.0
+
+    def _validates(self) -> bool:
+        return bool(self.early_stopping)
 
     def _compute(self) -> Compute:
         return Compute(self.engine, parse_device(self.device), self.n_threads)

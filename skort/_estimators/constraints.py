@@ -90,7 +90,9 @@ TABULAR: Constraints = {
     "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
     "hidden_layer_sizes": PERCEPTRON["hidden_layer_sizes"],
     "max_iter": [StrOptions({"auto"}), _COUNT],
+    "monotonic_cst": ["array-like", dict, None],
     "n_estimators": [_COUNT],
+    "refit": ["boolean"],
     "n_jobs": [Integral, None],
     **{
         name: COMMON[name]

@@ -251,8 +251,15 @@ TABULAR: Descriptions = {
         The number of networks whose predictions are averaged.""",
     "hidden_layer_sizes": PERCEPTRON["hidden_layer_sizes"],
     "max_iter": """int or 'auto'
-        The number of epochs. 'auto' is 32 for up to 10,000 rows, and then falls as the
-        square root of the rows, to no fewer than 4.""",
+        The number of epochs. With 'auto', training goes on while the validation loss
+        falls: for 15 to 271 epochs on up to 10,000 rows, and for fewer on more.""",
+    "refit": """bool
+        Whether to train anew on all rows, with those of `X_val`, once the validation
+        rows have chosen each member's epochs.""",
+    "monotonic_cst": """array-like of int, dict or None
+        For each column, 1 if the prediction must not fall as it grows, -1 if it must
+        not rise, and otherwise 0. A dict gives these by column name. For two classes it
+        is of the second's probability. Categories, or more classes, can't have one.""",
     "learning_rate_init": """float
         The peak of the base rate. A layer's is that over the root of its inputs.""",
     "categorical_features": """'from_dtype', array-like or None
@@ -286,12 +293,16 @@ TABULAR_FITTED: Descriptions = {
         name: FITTED[name]
         for name in ("n_features_in_", "feature_names_in_", "engine_")
     },
+    "feature_importances_": """ndarray of shape (n_features,)
+        Each column's mean absolute contribution, in a sample of the training rows. They
+        add up to 1, unless all are 0.""",
     "n_iter_": """int
         The number of epochs.""",
     "loss_curve_": """list of float
         The members' mean training loss in each epoch, on the scaled target.""",
     "validation_loss_curve_": """list of float or None
-        Their mean validation loss after each epoch. None below 10 rows.""",
+        Their mean validation loss after each epoch, with `refit` in the fit that chose
+        the epochs. None below 10 rows.""",
     **{name: NETWORK_FITTED[name] for name in ("n_outputs_", "out_activation_")},
 }
 GRAPH: Descriptions = {

@@ -44,6 +44,8 @@ def loaded(state: dict[str, Any], class_name: str) -> dict[str, Any]:
     state = _from_format_1(state) if found == 1 else state
     if found <= 2:  # which may hold a model that was loaded from format 1
         state = _parameters_since_format_1(state) | state
+    if "n_estimators" in state:  # the tabular estimators gained these in format 3
+        state = {"monotonic_cst": None, "refit": False} | state
     return _from_format_2(state) if found == 2 and "_encoding" in state else state
 
 

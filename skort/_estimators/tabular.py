@@ -15,9 +15,10 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_y
+from sklearn.utils.validation import _check_monotonic_cst, _check_y
 
 from skort import ops
+from skort._engines.choice import Compute
 from skort._engines.sizing import in_pieces
 from skort._engines.tables import CHUNK_BYTES, cast
 from skort._estimators.base import BaseORTEstimator
@@ -34,11 +35,12 @@ from skort._estimators.plain import has_fitted_names
 from skort._estimators.tasks import Regression, Task
 from skort._formulas import links
 from skort._formulas.losses import LOG_LINKED, Loss, trace_loss
+from skort._formulas.schedules import cycle_end
 from skort._graph import guards
 from skort._graph.network import Network
 from skort._graph.tensor import Tensor, constant, op
 from skort._models.selection import column_positions
-from skort._models.tabular.columns import DATES, TEXT, RawTable, is_missing
+from skort._models.tabular.columns import DATES, DURATIONS, TEXT, RawTable, is_missing
 from skort._models.tabular.description import column_metadata, column_records
 from skort._models.tabular.encoder import Encoder, Rows
 from skort._models.tabular.features import (
@@ -56,7 +58,8 @@ from skort._models.tabular.inputs import (
 )
 from skort._models.tabular.networks import Ensemble, Member
 from skort._models.tabular.readings import check_thousands, learn_reading
-from skort._solvers.ensemble import EnsembleSettings, EnsembleSolver
+from skort._models.tabular.stacking import Stacked
+from skort._solvers.ensemble import Choice, EnsembleSettings, EnsembleSolver, Schedule
 from skort._solvers.loop import FitCall
 from skort._solvers.offsets import mean_offset, quantile_offset
 from skort._steps.data import Samples
@@ -64,6 +67,8 @@ from skort._steps.member_step import MemberStep
 
 #: Beyond this many rows, the epochs fall and Huber's delta grows as their square root.
 _FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
+#: The most cycles of the rate. Those after the fourth must end within `_MAX_ROWS_SEEN`.
+_MAX_CYCLES, _MAX_ROWS_SEEN = 7, 2_800_000
 #: Beyond `_FEW_ROWS` it falls, so that an epoch decays the weights no further.
 _WEIGHT_DECAY = 0.05
 #: The largest logit or logarithm that a member may predict.
@@ -76,14 +81,16 @@ class BaseTabular(BaseORTEstimator):
     _transient = (*BaseORTEstimator._transient, "_encoder")
     _multi_output = _always_scales_target = True
     _can_partial_fit = False
-    # What other families have parameters for.
-    device, gradients, early_stopping, warm_start = "cpu", "auto", True, False
 
     categorical_features: Any
     hidden_layer_sizes: Any
     learning_rate_init: float
+    monotonic_cst: Any
     n_estimators: int
     n_jobs: int | None
+    n_outputs_: int
+    out_activation_: str
+    refit: bool
     weights_: list[dict[str, np.ndarray]]
     _encoding: Encoding
     _raw_range: Sequence[np.ndarray]
@@ -91,7 +98,29 @@ class BaseTabular(BaseORTEstimator):
     #: A regressor's least and greatest prediction.
     _target_range: Sequence[np.ndarray] = ()
     _clips_members = True
+    #: The monotonic constraint of each column, if any has one.
+    _constraints: tuple[int, ...] = ()
+    #: Models that an earlier release saved lack these two.
+    _mean_contributions: np.ndarray | None = None
+    _importances: np.ndarray | None = None
     _n_rows: int
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # scikit-learn adds it for the mixins' `partial_fit`, which is hidden here.
+        if not cls._can_partial_fit and "set_partial_fit_request" in vars(cls):
+            delattr(cls, "set_partial_fit_request")
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the mean absolute contributions."""
+        if (importances := self._snapshot()._importances) is None:
+            raise AttributeError(
+                f"This {type(self).__name__} was fitted by an earlier skort, which did "
+                "not measure feature_importances_. Fit it again, or average the sizes "
+                "of predict_contributions over some rows."
+            )
+        return importances.copy()
 
     @property
     def columns_(self) -> list[dict[str, Any]]:
@@ -124,7 +153,7 @@ class BaseTabular(BaseORTEstimator):
 
         X_val : {dataframe, array-like} of shape (n_val, n_features), default=None
             The rows on which every member chooses its best epoch. By default each holds
-            out its own tenth of `X`.
+            out its own tenth of `X`. Only with `refit` are they also trained on.
 
         y_val : array-like of shape (n_val,) or (n_val, n_outputs), default=None
             Their targets.
@@ -139,14 +168,91 @@ class BaseTabular(BaseORTEstimator):
         """
         return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
+    def predict_contributions(self, X: ArrayLike) -> np.ndarray:
+        """Split each prediction into a base value and a contribution of each column.
+
+        They add up to a regressor's prediction, or with a log link to its logarithm.
+        For two classes, or for each label of multilabel data, they add up to the
+        log-odds. For more classes the softmax of their sums is `predict_proba`.
+
+        Parameters
+        ----------
+        X : {dataframe, array-like} of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        contributions : ndarray of shape (n_samples, n_features + 1)
+            The last column is the base value, which is the same for all rows. Several
+            outputs, a list of quantiles or more than two classes add a third axis.
+        """
+        from skort._estimators.contributions import contributions
+
+        model = self._snapshot()
+        table = model._encoder.rows_of(model._checked_X(X))
+        found = contributions(model, table, np.arange(table.n_rows))
+        if (means := model._mean_contributions) is not None:
+            found += np.vstack([-means, means.sum(axis=0)])
+        is_flat = model.n_outputs_ == 1 and not getattr(model, "_quantiles", ())
+        return found[:, :, 0] if is_flat else found
+
     def _solver(self, task: Task, call: FitCall) -> EnsembleSolver:
+        solver = self._new_solver(task, call)
+        if not self.refit:
+            return solver
+        choice = solver.choose_epochs()
+        if (given := call.validation) is not None:
+            call = call._replace(data=_stacked(call.data, given), validation=None)
+        return self._new_solver(task, call, choice)
+
+    def _new_solver(
+        self, task: Task, call: FitCall, choice: Choice | None = None
+    ) -> EnsembleSolver:
         encoder, call = self._learn_encoding(task, call)
-        if isinstance(self.max_iter, str):
-            n_epochs = round(_EPOCHS / _growth(len(call.data.y)))
-            call = call._replace(max_iter=max(n_epochs, _MIN_EPOCHS))
-        settings = self._settings(encoder, call)
-        members = self._first_members(settings.step, task, call)
-        return EnsembleSolver(settings, members, call)
+        self._constraints = self._checked_constraints(task)
+        hidden, self._n_rows = hidden_sizes(self.hidden_layer_sizes), len(call.data.y)
+        units = encoder.width, *hidden, call.n_outputs
+        member = _member(units, self._encoding, self._constraints)
+        check_model_size(self.n_estimators * member.n_parameters, member.dtype)
+        step = self._step(member)
+        schedule = self._schedule() if choice is None else choice.schedule
+        settings = EnsembleSettings(
+            step,
+            encoder,
+            float(self.learning_rate_init),
+            _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
+            self._loss_parameter(step.loss),
+            schedule,
+            self.n_jobs,
+            # Stretches of time would deal the classes unevenly.
+            _series_dates(self._encoding, call.data.X) if is_regressor(self) else None,
+        )
+        members = self._first_members(member, task, call)
+        call = call._replace(max_iter=schedule.checkpoints[-1])
+        return EnsembleSolver(settings, members, call, choice)
+
+    def _validates(self) -> bool:
+        return True
+
+    def _compute(self) -> Compute:
+        return Compute(self.engine, n_threads=self.n_threads)
+
+    def _checked_constraints(self, task: Task) -> tuple[int, ...]:
+        signs = _check_monotonic_cst(self, self.monotonic_cst)
+        if not signs.any():
+            return ()
+        if task.out_activation == "softmax":
+            raise ValueError(
+                "monotonic_cst can't apply to more than two classes, whose "
+                "probabilities can't all rise."
+            )
+        for category in self._encoding["categories"]:
+            if signs[k := category["column"]]:
+                raise ValueError(
+                    f"monotonic_cst constrains column {self._column_names()[k]!r}, "
+                    "which holds categories. Convert it to numbers, or give it 0."
+                )
+        return tuple(map(int, signs))
 
     def _check_combinations(self, incremental: bool) -> None:
         hidden_sizes(self.hidden_layer_sizes)
@@ -156,6 +262,16 @@ class BaseTabular(BaseORTEstimator):
         if reset or not has_fitted_names(self, table.names):
             validate_table(self, X, reset=reset, skip_check_array=True)
         return table
+
+    def _predict_rows(
+        self, X: Any, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        # MAPIE tells a fitted model by its answer to a row of zeros. They are no times.
+        is_row = type(X) is np.ndarray and X.shape == (1, self.n_features_in_)
+        if is_row and X.dtype == FLOAT64 and not X.any():
+            holds = [reading["holds"] for reading in self._encoding["readings"]]
+            X = np.where(np.isin(holds, [DATES, DURATIONS]), np.nan, X)
+        return super()._predict_rows(X, link, statistics)
 
     def _column_names(self) -> list[Any]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
@@ -189,11 +305,14 @@ class BaseTabular(BaseORTEstimator):
         if isinstance(task, Regression):
             targets = targets if kept is None else targets[kept]
             self._target_range = list(_ends(targets))
-        table: RawTable = data.X
+        stack = data.X if isinstance(data.X, Stacked) else None
+        table: RawTable = data.X if stack is None else stack.upper
         declared = _declared_categories(self.categorical_features, table)
         readings, columns = zip(
             *(
                 learn_reading(table.column(k), is_category)
+                if stack is None
+                else stack.learn_reading(k, is_category)
                 for k, is_category in enumerate(declared)
             )
         )
@@ -217,39 +336,36 @@ class BaseTabular(BaseORTEstimator):
                 raise ValueError(f"In X_val: {error}") from None
         return encoder, call._replace(data=data._replace(X=rows), validation=given)
 
+    def _schedule(self) -> Schedule:
+        if not isinstance(self.max_iter, str):
+            return Schedule(int(self.max_iter), [int(self.max_iter)])
+        n_epochs = max(round(_EPOCHS / _growth(self._n_rows)), _MIN_EPOCHS)
+        limit = max(n_epochs, _MAX_ROWS_SEEN / self._n_rows)
+        # Shorter cycles are too coarse to judge by, and a classifier gains by a fourth.
+        first = 2 if n_epochs == _EPOCHS and is_regressor(self) else 3
+        ends = (round(n_epochs * cycle_end(i)) for i in range(first, _MAX_CYCLES + 1))
+        return Schedule(n_epochs, [end for end in ends if end <= limit])
+
     def _loss_parameter(self, loss: Loss) -> float:
         value: Any = super()._loss_parameter(loss)
         # With many rows an outlier matters less than Huber's pull towards the median.
         return _growth(self._n_rows) if isinstance(value, str) else value
 
-    def _settings(self, encoder: Encoder, call: FitCall) -> EnsembleSettings:
-        hidden, self._n_rows = hidden_sizes(self.hidden_layer_sizes), len(call.data.y)
-        member = Member((encoder.width, *hidden, call.n_outputs))
-        check_model_size(self.n_estimators * member.n_parameters, member.dtype)
-        step = self._step(member)
-        return EnsembleSettings(
-            step,
-            encoder,
-            float(self.learning_rate_init),
-            _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
-            self._loss_parameter(step.loss),
-            self.n_jobs,
-        )
-
     def _first_members(
-        self, step: MemberStep, task: Task, call: FitCall
+        self, member: Member, task: Task, call: FitCall
     ) -> list[tuple[list[np.ndarray], int]]:
         self.out_activation_, self.n_outputs_ = task.out_activation, call.n_outputs
         self._raw_range = _raw_range(task, call)
         self._clips_members = (
             self.loss != "quantile" and task.out_activation != "softmax"
         )
-        intercept, member = _intercept(task, call.data, call.n_outputs), step.network
-        assert isinstance(member, Member)
+        intercept = _intercept(task, call.data, call.n_outputs)
         seeds = call.random_state.randint(2**31 - 1, size=self.n_estimators)
         return [(member.draw(seed, intercept), seed) for seed in seeds.tolist()]
 
     def _attributes(self, solver: EnsembleSolver) -> dict[str, Any]:
+        from skort._estimators.contributions import summarise
+
         state, data = solver.state(), solver.call.data
         names = [weight.name for weight in solver.network.weights]
         fitted = {
@@ -270,6 +386,8 @@ class BaseTabular(BaseORTEstimator):
             fitted["_raw_offset"] = quantile_offset(
                 held_out, quantiles.tolist(), _ends(data.y)
             )
+        summary = summarise(self._twin(vars(self) | fitted), data)
+        fitted["_mean_contributions"], fitted["_importances"] = summary
         return fitted
 
     def _step(self, network: Network) -> MemberStep:
@@ -301,11 +419,14 @@ class BaseTabular(BaseORTEstimator):
         weights = (w for each in self.weights_ for w in each.values())
         return [*weights, *self._raw_range, self._raw_offset]
 
+    def _member(self) -> Member:
+        sizes = [len(x) for name, x in self.weights_[0].items() if "intercept" in name]
+        units = self._encoder.width, *sizes
+        return _member(units, self._encoding, self._constraints)
+
     def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Ensemble:
-        intercepts = list(self.weights_[0].values())[2::2]
-        units = self._encoder.width, *map(len, intercepts)
         pooling = self.out_activation_, self._clips_members
-        network = _ensemble(units, len(self.weights_), *pooling)
+        network = _ensemble(self._member(), len(self.weights_), *pooling)
         if [w.shape for w in weights] != [w.shape for w in network.weights]:
             raise ValueError("weights_ no longer holds networks of the fitted shape.")
         return network
@@ -313,20 +434,24 @@ class BaseTabular(BaseORTEstimator):
     def _predict(
         self, X: RawTable, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
-        result = self._predict_encoded(self._encoder.rows_of(X), link, statistics)
-        return result.clip(*self._target_range, out=result) if statistics else result
+        return self._predict_encoded(self._encoder.rows_of(X), link, statistics)
 
     def _predict_encoded(
         self, table: Rows, link: links.Link, statistics: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
-        encoder, n_rows = self._encoder, table.n_rows
-        predict, rows = super()._predict, range(n_rows)
+        encoder, rows = self._encoder, range(table.n_rows)
 
         def run(piece: slice) -> list[np.ndarray]:
             encoded = encoder(table, np.arange(piece.start, rows[piece].stop))
-            return [predict(encoded, link, statistics)]
+            return [self._predict_matrix(encoded, link, statistics)]
 
-        return in_pieces(run, n_rows, CHUNK_BYTES // (4 * encoder.width) + 1)[0]
+        return in_pieces(run, len(rows), CHUNK_BYTES // (4 * encoder.width) + 1)[0]
+
+    def _predict_matrix(
+        self, X: np.ndarray, link: links.Link, statistics: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        result = super()._predict(X, link, statistics)
+        return result.clip(*self._target_range, out=result) if statistics else result
 
     def to_onnx(self, dtype: DTypeLike | None = None) -> onnx.ModelProto:
         """Return an ONNX model that predicts from one matrix of numbers.
@@ -397,9 +522,23 @@ class BaseTabular(BaseORTEstimator):
         return tags
 
 
-@lru_cache(maxsize=64)
-def _ensemble(units: tuple[int, ...], n_members: int, *pooling: Any) -> Ensemble:
-    return Ensemble(Member(units), n_members, *pooling)
+_ensemble = lru_cache(maxsize=64)(Ensemble)
+
+
+def _member(
+    units: tuple[int, ...], encoding: Encoding, constraints: Sequence[int]
+) -> Member:
+    if not constraints:
+        return Member(units)
+    from skort._models.tabular.monotonic import monotonic_member
+
+    return monotonic_member(units, encoding, constraints)
+
+
+def _stacked(*parts: Samples) -> Samples:
+    tables, targets, weights, _ = zip(*parts)
+    weight = [np.ones(len(y)) if w is None else w for y, w in zip(targets, weights)]
+    return Samples(Stacked(*tables), np.concatenate(targets), np.concatenate(weight))
 
 
 def _declared_categories(features: Any, table: RawTable) -> list[bool]:
@@ -412,6 +551,15 @@ def _declared_categories(features: Any, table: RawTable) -> list[bool]:
     if any(isinstance(k, Integral) and int(k) < 0 for k in key):
         raise ValueError(f"categorical_features counts from 0. Got {features!r}.")
     return np.isin(columns, chosen).tolist()
+
+
+def _series_dates(encoding: Encoding, table: Rows) -> np.ndarray | None:
+    """Return the first column of dates in which most rows have a date of their own."""
+    for quantity, values in zip(encoding["quantities"], table.numbers):
+        is_date = encoding["readings"][quantity["column"]]["holds"] == DATES
+        if is_date and 2 * len(np.unique(values)) > len(values):
+            return values
+    return None
 
 
 def _growth(n_rows: int) -> float:

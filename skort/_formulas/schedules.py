@@ -28,6 +28,14 @@ def inverse_scaling(rate: Tensor, t: Tensor, power: Tensor) -> Tensor:
 
 
 def cycles(rate: Tensor, progress: Tensor) -> Tensor:
-    """Rise from zero to `rate` and fall back four times, each twice as slowly."""
+    """Rise from zero to `rate` and fall back, each time twice as slowly.
+
+    The fourth cycle ends at a `progress` of 1.
+    """
     wave = op("Sin", pi / log(2) * op("Log", 1 + 15 * progress))
     return rate * wave * wave
+
+
+def cycle_end(number: int) -> float:
+    """Return the progress at which one of `cycles` ends, counting from 1."""
+    return (2**number - 1) / 15

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -36,6 +37,18 @@ BLOCK_BYTES = COPY_BYTES
 N_FOLDS, _MAX_FOLD_ROWS = 10, 5_000
 _NO_FOLD, _EVERY_FOLD = -1, -2
 _MIN_BATCH, _MAX_BATCH, _MIN_STEPS = 4, 256, 16
+#: A series is dealt to the folds in this many stretches of time.
+_N_STRETCHES = 3 * N_FOLDS
+#: Another cycle follows one that has lowered the validation loss by this share.
+_MIN_GAIN = 0.02
+
+
+class Schedule(NamedTuple):
+    #: The epochs of the rate's first four cycles.
+    n_epochs: int
+    #: Training ends at the last of these epochs, or at an earlier one if the validation
+    #: loss has not fallen since the one before.
+    checkpoints: Sequence[int]
 
 
 class EnsembleSettings(NamedTuple):
@@ -44,7 +57,20 @@ class EnsembleSettings(NamedTuple):
     rate: float
     weight_decay: float
     loss_parameter: float
+    schedule: Schedule
     n_jobs: int | None
+    #: The rows' dates, if the table is a series.
+    dates: np.ndarray | None
+
+
+class Choice(NamedTuple):
+    """What a fit with validation rows leaves for one that trains on all rows."""
+
+    schedule: Schedule
+    #: Each member's.
+    epochs: list[int]
+    validation_losses: list[float]
+    held_out: Samples | None
 
 
 class EnsembleState(NamedTuple):
@@ -57,6 +83,7 @@ class EnsembleState(NamedTuple):
 
 class MemberRun(Run):
     keeps_epochs = keeps_best = True
+    last_epoch = math.inf
 
     def __init__(
         self,
@@ -81,8 +108,11 @@ class MemberRun(Run):
 
     def begin_epochs(self, limit: int) -> None:
         super().begin_epochs(limit)
-        epochs = range(first := len(self.losses) + 1, first + limit)
+        epochs = range(first := len(self.losses) + 1, first + self._n_epochs)
         self._generators = [np.random.default_rng([self._seed, i]) for i in epochs]
+
+    def _epochs_ahead(self) -> float:
+        return self.last_epoch - len(self.losses)
 
     def _orders(self, trainer: Trainer, n_epochs: int) -> list[np.ndarray]:
         rows = np.flatnonzero(trainer.data.samples.folds != self._fold)
@@ -97,6 +127,7 @@ class MemberRun(Run):
 
     def end_epochs(self) -> None:
         super().end_epochs()
+        self.has_converged = len(self.losses) >= self.last_epoch
         if np.isnan(self.validation_losses).any() or not are_finite(
             [np.array(self.losses), *self.weights(self.state)]
         ):
@@ -145,20 +176,21 @@ class EnsembleSolver(EpochSolver[MemberRun]):
         settings: EnsembleSettings,
         members: Sequence[tuple[Sequence[np.ndarray], int]],
         call: FitCall,
+        choice: Choice | None = None,
     ) -> None:
         """`members` has each one's first weights, and the seed of its shuffles."""
         self.settings, self.call, step = settings, call, settings.step
         self.network, self._seed = step.network, call.random_state.randint(2**31 - 1)
-        rows = np.arange(len(call.data.y))
+        self._choice, rows = choice, np.arange(len(call.data.y))
         folds = np.full(len(rows), _NO_FOLD, np.int8)
         data = call.data._replace(folds=folds)
         self._validation = self._training = _Blocks(settings, data, rows)
         if (given := call.validation) is not None:
             given = given._replace(folds=np.full(len(given.y), _EVERY_FOLD, np.int8))
             self._validation = _Blocks(settings, given, np.arange(len(given.y)))
-        elif len(rows) >= N_FOLDS:
-            held_out = _dealing_order(data.y, rows, self._seed)
-            folds[held_out] = np.arange(len(held_out)) % N_FOLDS
+        elif len(rows) >= N_FOLDS and choice is None:
+            held_out, dealt = _deal_folds(data.y, settings.dates, self._seed)
+            folds[held_out] = dealt
             if len(held_out) < len(rows):
                 self._validation = _Blocks(settings, data, np.sort(held_out))
 
@@ -175,11 +207,41 @@ class EnsembleSolver(EpochSolver[MemberRun]):
                 settings.weight_decay,
                 settings.loss_parameter,
                 self._batch_size,
-                call.max_iter * n_rows,
+                settings.schedule.n_epochs * n_rows,
             )
             self.runs.append(MemberRun(step.network, weights, seed, fold, n_rows, h))
+        for run, epochs in zip(self.runs, choice.epochs if choice else ()):
+            run.last_epoch = epochs
+
+    def choose_epochs(self) -> Choice:
+        """Train, and choose each member's best epoch, or else its last."""
+        self._iterate(None)
+        state, curves = self.state(), [run.validation_losses for run in self.runs]
+        epochs = [1 + int(np.argmin(x)) if x else len(state.losses) for x in curves]
+        schedule = self.settings.schedule._replace(checkpoints=[max(epochs)])
+        return Choice(schedule, epochs, state.validation_losses or [], self.held_out())
 
     def _advance(self, until: int) -> None:
+        for since, end in pairwise(self.settings.schedule.checkpoints[:-1]):
+            if len(self.runs[0].losses) < end <= until:
+                self._train_members(end)
+                if not self._still_improves(since):
+                    for run in self.runs:
+                        run.has_converged = True
+                    return
+        if any(len(run.losses) < until for run in self.runs):
+            self._train_members(until)
+
+    def _still_improves(self, since: int) -> bool:
+        """Tell whether the epochs after `since` have lowered the validation loss."""
+        curves = np.array([run.validation_losses for run in self.runs])
+        if not curves.size:
+            return len(self.runs[0].losses) < self.settings.schedule.n_epochs
+        # The members' own least losses would go on falling by mere luck.
+        before, now = (x.mean(axis=0).min() for x in (curves[:, :since], curves))
+        return before - now > _MIN_GAIN * abs(before)
+
+    def _train_members(self, until: int) -> None:
         n_jobs = min(effective_n_jobs(self.settings.n_jobs), len(self.runs))
         if n_jobs == 1:
             self._train_group(self.runs, until)
@@ -212,14 +274,17 @@ class EnsembleSolver(EpochSolver[MemberRun]):
         return all(run.losses for run in self.runs)
 
     def state(self) -> EnsembleState:
-        return EnsembleState(
-            [run.best or run.weights(run.read()) for run in self.runs],
-            combined([run.losses for run in self.runs], fmean),
-            combined([run.validation_losses for run in self.runs], fmean) or None,
-        )
+        losses = combined([run.losses for run in self.runs], fmean)
+        validation = combined([run.validation_losses for run in self.runs], fmean)
+        if self._choice is not None:
+            validation = self._choice.validation_losses[: len(losses)]
+        weights = [run.best or run.weights(run.read()) for run in self.runs]
+        return EnsembleState(weights, losses, validation or None)
 
     def held_out(self) -> Samples | None:
         """Return the members' validation rows, with their raw predictions for `X`."""
+        if self._choice is not None:
+            return self._choice.held_out
         members = list(zip(self.runs, self.state().weights))
         parts = [
             validator.evaluate([weights], rows, run.hyperparameters)
@@ -238,7 +303,17 @@ class EnsembleSolver(EpochSolver[MemberRun]):
         print(f"Iteration {len(losses)}, loss = {losses[-1]:.8f}{more}")
 
 
-def _dealing_order(y: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
-    """Return the rows to hold out, by target, so that folds dealt in turn are alike."""
-    rows = np.random.default_rng(seed).permutation(rows)[: N_FOLDS * _MAX_FOLD_ROWS]
-    return rows[np.argsort(y.reshape(len(y), -1)[rows, 0], kind="stable")]
+def _deal_folds(
+    y: np.ndarray, dates: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to hold out, and their folds.
+
+    They are dealt in the order of their targets, so that the folds are alike. A series
+    is dealt in stretches: a day held out between two training days would reward a
+    member for learning passing spells, which it would then repeat in later years.
+    """
+    rows = np.random.default_rng(seed).permutation(len(y))[: N_FOLDS * _MAX_FOLD_ROWS]
+    key, turns = y.reshape(len(y), -1)[:, 0], np.arange(len(rows))
+    if dates is not None:
+        key, turns = dates, turns * min(_N_STRETCHES, len(rows)) // len(rows)
+    return rows[np.argsort(key[rows], kind="stable")], turns % N_FOLDS

@@ -80,9 +80,8 @@ def save_graphs(
     model._check_params(incremental=False)
     network, _ = model._model(model._model_dtype())
     form = _form(model)
-    objective = NetworkStep(
-        network, model._loss(network), "adam", model.gradients, l1=True
-    )
+    gradients = getattr(model, "gradients", "auto")
+    objective = NetworkStep(network, model._loss(network), "adam", gradients, l1=True)
     programs = [
         forward_program(network, links.identity),
         GradientStep(objective).program(form),

@@ -110,6 +110,16 @@ def test_tabular_model_predicts_and_exports_as_when_it_was_saved(path):
     assert refitted.score(X, saved["y"]) > model.score(X, saved["y"]) - 0.05
 
 
+@pytest.mark.parametrize("format", ["format_2", "format_3"])
+def test_a_saved_tabular_model_has_contributions_but_no_importances(format):
+    folder = FOLDER / format / "tables"
+    model = pickle.loads((folder / "ORTTabularRegressor.pickle").read_bytes())
+    X = pd.DataFrame(dict(np.load(folder / "X.npz")))
+    assert_allclose(model.predict_contributions(X).sum(axis=1), model.predict(X))
+    with pytest.raises(AttributeError, match=r"earlier skort.* Fit it again"):
+        _ = model.feature_importances_
+
+
 def test_format_2_reads_a_table_as_it_did():
     folder = FOLDER / "format_2" / "awkward_table"
     model = pickle.loads((folder / "model.pickle").read_bytes())

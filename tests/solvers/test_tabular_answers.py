@@ -41,29 +41,34 @@ def test_claims_add_up(params, random):
     assert predicted.min() >= 0
 
 
+@pytest.mark.parametrize("draw", range(3))
 @pytest.mark.parametrize("years", [1, 2, 3, 5])
-def test_seasons_carry_on_into_the_next_year(years, random):
+def test_seasons_carry_on_into_the_next_year(years, draw, random):
     n, days = 365 * years, pd.date_range("2015-01-01", periods=365 * (years + 1))
     season = 10 - 9 * np.cos(2 * np.pi * days.day_of_year.to_numpy() / 365)
-    X, model = pd.DataFrame({"day": days}), default(n_estimators=2)
-    # The weather comes in spells, so one year's score is much a matter of luck.
+    # The weather has a deviation of 3, and comes in spells that won't come again.
     weather = lfilter([0.6], [1, -0.8], random.normal(0, 3, (3, len(days))))
-    scores = [model.fit(X[:n], y[:n]).score(X[n:], y[n:]) for y in season + weather]
-    assert np.mean(scores) > 0.62
+    X, y = pd.DataFrame({"day": days}), season + weather[draw]
+    assert default().fit(X[:n], y[:n]).score(X[n:], y[n:]) > 0.62
 
 
 def test_growth_is_kept(random):
     X = pd.DataFrame({"day": pd.date_range("2015-01-01", periods=1095 + 90)})
     y = 100 * 1.2 ** (X.index.to_numpy() / 365) * random.gamma(100, 0.01, len(X))
-    predicted = default(n_estimators=4).fit(X[:1095], y[:1095]).predict(X[1095:])
+    predicted = default().fit(X[:1095], y[:1095]).predict(X[1095:])
     assert 0.94 < predicted.sum() / y[1095:].sum() < 1.03
 
 
-def test_a_typo_leaves_the_scale_and_the_bins(random):
-    X = random.normal(size=(2600, 2))
+@pytest.mark.parametrize("draw", range(6))
+def test_a_typo_leaves_the_scale_and_the_bins(draw):
+    X = np.random.default_rng(draw).normal(size=(2600, 2))
     y, X[0, 0] = 3 * np.sin(2 * X[:, 0]) + X[:, 1], 999
     model = default().fit(X[:600], y[:600])
-    assert root_mean_squared_error(y[600:], model.predict(X[600:])) < 0.09
+    # No model that stays level beyond the training range can follow the wave there.
+    is_inside = ((X[1:600].min(0) <= X) & (X[1:600].max(0) >= X)).all(axis=1)
+    new = 600 + np.flatnonzero(is_inside[600:])
+    assert len(new) > 1980
+    assert root_mean_squared_error(y[new], model.predict(X[new])) < 0.09
 
 
 def test_rows_without_weight_leave_no_trace():

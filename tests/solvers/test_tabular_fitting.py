@@ -133,12 +133,27 @@ def test_ten_rows_with_a_class_of_one():
     model = skort.ORTTabularClassifier(random_state=0).fit(x, y)
     assert model.predict([[1], [6]]).tolist() == [0, 1]
     assert model.predict_proba([[9]])[0, 2] > 0.2
-    assert model.n_iter_ == 32
+    assert model.n_iter_ >= 32
 
 
 def test_several_outputs_in_any_units():
     y = np.c_[Y * 1e-9, 1e12 + X["rooms"]]
     assert regressor().fit(X, y).score(X, y) > 0.9
+
+
+def test_default_epochs_go_on_while_the_validation_loss_falls():
+    x, noise = np.hsplit(np.random.default_rng(0).normal(size=(600, 4)), [3])
+    clean, model = np.sin(3 * x[:, 0]) * x[:, 1], regressor(max_iter="auto")
+    assert model.fit(x, noise[:, 0]).n_iter_ == 15
+    assert model.fit(x[:9], clean[:9]).n_iter_ == 32  # no row is held out
+    fixed = regressor(max_iter=32).fit(x, clean)
+    assert model.fit(x, clean).n_iter_ in (134, 271)
+    assert model.loss_curve_[:32] == fixed.loss_curve_
+    assert min(model.validation_loss_curve_) < min(fixed.validation_loss_curve_) / 2
+    with parallel_config("threading"):
+        for params in {"verbose": True}, {"n_jobs": 2}:
+            twin = regressor(max_iter="auto", **params).fit(x, clean)
+            assert_array_equal(twin.predict(x), model.predict(x))
 
 
 def test_default_epochs_fall_as_rows_grow():

@@ -57,12 +57,19 @@ class Member(Network):
         return [weight.astype(self.dtype) for weight in weights]
 
     def forward(self, X: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        scale, first, intercept, *rest = weights
+        return self._layers(X, weights[0], weights[1:])[1]
+
+    def _layers(
+        self, X: Tensor, scale: Tensor, layers: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Return what the last layer reads, and what it gives."""
+        first, intercept, *rest = layers
         # Scaling the matrix, and not the rows, spares the gradient with respect to X.
-        X = X @ (scale * first) + intercept
+        raw = X @ (scale * first) + intercept
         for coef, intercept in zip(rest[::2], rest[1::2]):
-            X = ACTIVATIONS["silu"](X) @ coef + intercept
-        return X
+            X = ACTIVATIONS["silu"](raw)
+            raw = X @ coef + intercept
+        return X, raw
 
 
 @dataclass(frozen=True)
