@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skort
-from skort._estimators import tabular
+from skort._estimators import contributions, tabular
 from skort._models.tabular.encoder import Encoder
 from skort._solvers import ensemble
 
@@ -91,6 +91,7 @@ def test_a_large_table_is_encoded_a_block_at_a_time(monkeypatch):
     monkeypatch.setattr(ensemble, "BLOCK_BYTES", 50_000)
     monkeypatch.setattr(ensemble, "_MAX_FOLD_ROWS", 20)
     monkeypatch.setattr(tabular, "CHUNK_BYTES", 40_000)
+    monkeypatch.setattr(contributions, "CHUNK_BYTES", 40_000)
     monkeypatch.setattr(Encoder, "__call__", spy)
     model = regressor().fit(X, Y)
     assert 25_000 < max(sizes) <= 50_000
