@@ -2,8 +2,9 @@ PYTHON ?= python3
 # The oldest Python that skort supports, and the newest with wheels.
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
-ARM = aarch64-linux-gnu
-CROSS_TARGET ?= $(ARM)
+TARGET_arm = aarch64-linux-gnu
+TARGET_windows = x86_64-windows-gnu
+CROSS_TARGET ?= $(TARGET_arm)
 
 TRAINING_BUILD = onnxruntime-training-cpu==1.19.2
 # scikit-learn 1.8 doesn't know the frames of polars 2.
@@ -30,7 +31,7 @@ export SKORT_BUILD_KERNELS = 0
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint test-standard test-training training-environment test-sanitized \
-	test-matrix test-oldest test-newest test-install test-cross test-arm \
+	test-matrix test-oldest test-newest test-install test-cross test-arm test-windows \
 	docs notebooks bench \
 	bench-peers test-published clean
 
@@ -108,11 +109,9 @@ test-cross: .venv-zig/ready
 	.venv-zig/bin/python native/build.py --target $(CROSS_TARGET) $(WERROR) \
 		--output build/$(CROSS_TARGET)/kernels.bin
 
-test-arm:
-	$(MAKE) test-cross CROSS_TARGET=$(ARM)
-	bash .ci/check-arm build/$(ARM)/kernels.bin tests/test_platform.py \
-		tests/engines/fused/test_kernels.py tests/engines/fused/test_checks.py \
-		-k "not (avx or baseline or tangled)"
+test-arm test-windows: test-%:
+	$(MAKE) test-cross CROSS_TARGET=$(TARGET_$*)
+	bash .ci/check-emulated $* build/$(TARGET_$*)/kernels.bin
 
 docs: .venv/extra-docs
 	.venv/bin/python -m sphinx --fail-on-warning --fresh-env --quiet docs docs/_build
