@@ -10,8 +10,12 @@ import pytest
 from skort._switch import patch
 
 COUNTS = Counter()
-patch._report = lambda model, reason: COUNTS.update([reason or "skort"])
-np.random.seed(0)
+
+
+def pytest_configure():
+    # Not on import, since the search for doctests imports this file too.
+    patch._report = lambda model, reason: COUNTS.update([reason or "skort"])
+    np.random.seed(0)
 
 
 @pytest.hookimpl(tryfirst=True)
