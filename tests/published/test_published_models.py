@@ -133,8 +133,9 @@ def test_resnet_beats_frozen_features(resnet):
 
 def test_resnet_has_pytorchs_gradients(resnet):
     X, y = published.digits()
-    # Noise, because equal pixels tie in the max-pooling.
-    X = X[:6] + np.random.default_rng(0).standard_normal(X[:6].shape, np.float32)
+    # Noise, because equal pixels tie in the max-pooling. With seed 0, one unit is so
+    # near a kink that, on AVX2, the two libraries round it to different sides.
+    X = X[:6] + np.random.default_rng(1).standard_normal(X[:6].shape, np.float32)
     estimator = ORTGraphClassifier(
         resnet[0], output=resnet[1], pooling="mean", head="linear"
     )
