@@ -20,6 +20,8 @@ import sklearn
 from sklearn.linear_model import SGDRegressor
 from sklearn.neural_network import MLPRegressor
 
+# A fit that finds its graph in the cache imports no skl2onnx, but the user may.
+import skort._models.skl2onnx_workaround  # noqa: F401
 from skort._formulas.activations import ACTIVATIONS
 from skort._graph.inline import inline
 from skort._graph.lowering import sigmoid_by_exp
