@@ -7,35 +7,28 @@ keys of its tables. Empty classes stand in for them while it loads.
 from __future__ import annotations
 
 import sys
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import sklearn
+
+from skort._runtime.import_hook import AroundImport
 
 _REMOVED = "PassiveAggressiveClassifier", "PassiveAggressiveRegressor"
 
 
-class _Loader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        from sklearn import linear_model
+@contextmanager
+def _stand_ins() -> Iterator[None]:
+    from sklearn import linear_model
 
-        missing = [name for name in _REMOVED if not hasattr(linear_model, name)]
-        vars(linear_model).update({name: type(name, (), {}) for name in missing})
-        try:
-            super().exec_module(module)
-        finally:
-            for name in missing:
-                delattr(linear_model, name)
-
-
-class _Finder:
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "skl2onnx" else None
-        if spec is not None and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.loader.path)
-        return spec
+    missing = [name for name in _REMOVED if not hasattr(linear_model, name)]
+    vars(linear_model).update({name: type(name, (), {}) for name in missing})
+    try:
+        yield
+    finally:
+        for name in missing:
+            delattr(linear_model, name)
 
 
 if not sklearn.__version__.startswith(("1.8.", "1.9.")):
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, AroundImport(["skl2onnx"], _stand_ins))

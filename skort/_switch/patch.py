@@ -9,13 +9,14 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
 from functools import partial, wraps
 from importlib import import_module
 from typing import Any
 
+from skort._runtime.import_hook import AroundImport
 from skort._runtime.imports import importing
-from skort._switch.import_hook import AfterImport
 
 _Method = Callable[..., Any]
 
@@ -109,6 +110,12 @@ def _update() -> None:
                 cls = getattr(sys.modules.get(module), class_name, None)
                 if cls is not None and hasattr(cls, name):
                     _replace(cls, name, make)
+
+
+@contextmanager
+def _then_update() -> Iterator[None]:
+    yield
+    _update()
 
 
 def _replace(cls: type, name: str, make: Callable[..., _Method]) -> None:
@@ -237,6 +244,6 @@ _METHODS = {
     ],
     "joblib.parallel": [("Parallel", "__call__", _dispatching)],
 }
-_finder = AfterImport(_METHODS, _update)
+_finder = AroundImport(_METHODS, _then_update)
 if hasattr(os, "register_at_fork"):  # a child has none of the threads that may hold it
     os.register_at_fork(after_in_child=_renew_lock)

@@ -1,19 +1,22 @@
-"""Acting on a module as soon as it has been imported, without importing it."""
+"""Acting on a module while it is imported, without importing it."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Container
+from contextlib import AbstractContextManager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_Context = Callable[[], AbstractContextManager[None]]
 
-class AfterImport:
-    """A finder for `sys.meta_path` that calls `action` after each of some imports."""
 
-    def __init__(self, names: Container[str], action: Callable[[], None]) -> None:
-        self._names, self._action = names, action
+class AroundImport:
+    """A finder for `sys.meta_path` that runs some modules inside a context."""
+
+    def __init__(self, names: Container[str], context: _Context) -> None:
+        self._names, self._context = names, context
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in self._names:
@@ -22,7 +25,7 @@ class AfterImport:
             if hasattr(finder, "find_spec") and (
                 spec := finder.find_spec(name, path, target)
             ):
-                spec.loader = _Loader(spec, self._action)  # type: ignore[assignment]
+                spec.loader = _Loader(spec, self._context)  # type: ignore[assignment]
                 return spec
         return None
 
@@ -30,8 +33,8 @@ class AfterImport:
 class _Loader:
     """It stands in for a module's own loader until the module runs."""
 
-    def __init__(self, spec: ModuleSpec, action: Callable[[], None]) -> None:
-        self._spec, self._action = spec, action
+    def __init__(self, spec: ModuleSpec, context: _Context) -> None:
+        self._spec, self._context = spec, context
         self._loader: Any = spec.loader
 
     def __getattr__(self, name: str) -> Any:
@@ -39,5 +42,5 @@ class _Loader:
 
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
-        self._loader.exec_module(module)
-        self._action()
+        with self._context():
+            self._loader.exec_module(module)
