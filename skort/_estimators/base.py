@@ -21,8 +21,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
-from sklearn.utils._param_validation import validate_parameter_constraints
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from skort._engines.choice import Compute
 from skort._engines.tables import cast
@@ -53,6 +52,7 @@ from skort._inference.row_losses import row_losses
 from skort._runtime.devices import CPU, DeviceUnavailableError, parse_device
 from skort._runtime.memory import release_freed_memory
 from skort._runtime.warning import warn
+from skort._sklearn_private import _check_sample_weight, validate_parameter_constraints
 from skort._solvers.loop import FitCall, Solver
 from skort._solvers.seeds import seeded
 from skort._steps.data import Samples

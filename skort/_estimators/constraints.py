@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from skort._autodiff.backward import SOURCES
 from skort._engines.choice import ENGINES
 from skort._formulas import losses
 from skort._formulas.activations import ACTIVATIONS
+from skort._sklearn_private import HasMethods, Interval, Options, StrOptions
 
 Constraints = dict[str, Any]
 

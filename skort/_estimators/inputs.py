@@ -16,7 +16,7 @@ from narwhals.dependencies import (
 )
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.validation import _get_feature_names, validate_data
+from sklearn.utils.validation import validate_data
 
 from skort._estimators.plain import (
     has_finite_entries,
@@ -24,6 +24,7 @@ from skort._estimators.plain import (
     plain_table,
     plain_target,
 )
+from skort._sklearn_private import _get_feature_names
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _TIMES = datetime.timedelta, np.timedelta64, np.datetime64

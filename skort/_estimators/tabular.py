@@ -15,7 +15,6 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_regressor
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_monotonic_cst, _check_y
 
 from skort import ops
 from skort._engines.choice import Compute
@@ -59,6 +58,7 @@ from skort._models.tabular.inputs import (
 from skort._models.tabular.networks import Ensemble, Member
 from skort._models.tabular.readings import check_thousands, learn_reading
 from skort._models.tabular.stacking import Stacked
+from skort._sklearn_private import _check_monotonic_cst, _check_y
 from skort._solvers.ensemble import Choice, EnsembleSettings, EnsembleSolver, Schedule
 from skort._solvers.loop import FitCall
 from skort._solvers.offsets import mean_offset, quantile_offset

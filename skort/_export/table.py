@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from skort._export.frames import read_columns
 from skort._graph.tensor import Tensor, op
 from skort._models.tabular.columns import is_missing
+from skort._sklearn_private import _safe_indexing
 
 
 class UnsupportedStep(Exception):

@@ -6,8 +6,8 @@ from math import ceil
 
 import numpy as np
 from sklearn.model_selection import StratifiedShuffleSplit, train_test_split
-from sklearn.utils.extmath import _approximate_mode
 
+from skort._sklearn_private import _approximate_mode
 from skort._solvers.loop import FitCall
 
 

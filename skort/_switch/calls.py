@@ -10,12 +10,12 @@ from typing import Any
 
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.neural_network._base import ACTIVATIONS, DERIVATIVES, LOSS_FUNCTIONS
 
 from skort._estimators.locking import exclusive
 from skort._estimators.overrides import _private_methods
 from skort._estimators.plain import plain_accuracy, plain_r2
 from skort._runtime.imports import importing
+from skort._sklearn_private import ACTIVATIONS, DERIVATIVES, LOSS_FUNCTIONS
 from skort._switch import patch
 from skort._switch.stand_in import Declined
 

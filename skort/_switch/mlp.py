@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
-from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import unique_labels
 
@@ -20,6 +19,7 @@ from skort._estimators.interop.sklearn_mlp import (
     optimizer_to_sklearn,
 )
 from skort._estimators.public.mlp import ORTMLPClassifier, ORTMLPRegressor
+from skort._sklearn_private import AdamOptimizer, SGDOptimizer
 from skort._switch.stand_in import (
     FEATURES,
     Declined,

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import validate_parameter_constraints
 
 from skort._estimators.base import BaseORTEstimator
 from skort._estimators.interop.sklearn_common import make_counterpart
 from skort._runtime.warning import warn
+from skort._sklearn_private import validate_parameter_constraints
 from skort._tools.from_sklearn import WITH_COUNTERPARTS
 from skort._tools.nested import Nested, at_step
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
-from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.preprocessing import LabelBinarizer
 
 from skort._estimators.interop.sklearn_common import copy_attributes, make_counterpart
+from skort._sklearn_private import AdamOptimizer, SGDOptimizer
 from skort._solvers.network_state import Optimizer
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from skort._export.frames import column_names
 from skort._export.step import Step
@@ -18,6 +17,7 @@ from skort._export.table import (
     numbers,
 )
 from skort._models.selection import column_positions
+from skort._sklearn_private import _safe_indexing
 
 
 @dataclass
