@@ -17,8 +17,6 @@ from typing import Any
 import numpy as np
 import onnx
 import sklearn
-from sklearn.linear_model import SGDRegressor
-from sklearn.neural_network import MLPRegressor
 
 # A fit that finds its graph in the cache imports no skl2onnx, but the user may.
 import skort._models.skl2onnx_workaround  # noqa: F401
@@ -123,6 +121,8 @@ def _converted(
 
 
 def _convert_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
+    from sklearn.neural_network import MLPRegressor
+
     model = MLPRegressor(hidden_layer_sizes=(1,) * (n_layers - 1), activation="relu")
     model.coefs_ = [np.full((1, 1), i + 1.0) for i in range(n_layers)]
     model.intercepts_ = [np.full(1, -i - 1.0) for i in range(n_layers)]
@@ -135,6 +135,8 @@ def _convert_mlp(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
 
 
 def _convert_linear(n_layers: int, dtype: np.dtype) -> onnx.ModelProto:
+    from sklearn.linear_model import SGDRegressor
+
     model = SGDRegressor()
     model.coef_, model.intercept_ = np.ones(1), -np.ones(1)
     return _convert(model, "SklearnLinearRegressor", dtype)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from skort._runtime.fork_guard import fork_guard
+
+#: Python itself freezes fewer objects than this. A program that does has far more.
+_FROZEN_BY_PYTHON = 5000
 
 
 @contextmanager
@@ -15,13 +19,19 @@ def importing() -> Iterator[None]:
 
     A child of fork would wait for ever for an import in progress. And a module's many
     lasting objects would set off a collection of the whole heap, which frees nothing
-    and takes as long as the import.
+    and takes as long as the import. So they go straight to the oldest generation.
     """
     with fork_guard():
-        was_enabled = gc.isenabled()
+        was_enabled, n_modules = gc.isenabled(), len(sys.modules)
         try:
             gc.disable()
             yield
+            if (
+                len(sys.modules) > n_modules
+                and gc.get_freeze_count() < _FROZEN_BY_PYTHON
+            ):
+                gc.freeze()
+                gc.unfreeze()
         finally:
             if was_enabled:
                 gc.enable()

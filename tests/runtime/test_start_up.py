@@ -19,7 +19,11 @@ X = np.random.default_rng(0).normal(size=(30, 3))
 model = skort.ORTMLPRegressor(random_state=0).partial_fit(X, X[:, 0])
 print(json.dumps([model.predict(X).tolist(), list(sys.modules)]))
 """
-OTHER_FAMILIES = {"skort._estimators.graph", "skort._estimators.tabular"}
+OTHER_FAMILIES = {
+    "skort._estimators.graph",
+    "skort._estimators.tabular",
+    "sklearn.linear_model",
+}
 
 
 def run(cache):
@@ -61,3 +65,17 @@ def test_an_import_leaves_the_garbage_collector_as_it_was(is_enabled):
         assert gc.isenabled() == is_enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_an_import_ages_its_objects_and_leaves_frozen_ones_frozen(
+    is_frozen, monkeypatch
+):
+    try:
+        gc.freeze() if is_frozen else gc.unfreeze()
+        with importing():
+            monkeypatch.setitem(sys.modules, "newly_imported", made := [])
+        assert (gc.get_freeze_count() > 0) == is_frozen
+        assert any(x is made for x in gc.get_objects(generation=2)) != is_frozen
+    finally:
+        gc.unfreeze()
