@@ -15,8 +15,7 @@ from narwhals.dependencies import (
     is_polars_series,
 )
 from sklearn.base import is_classifier
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array, column_or_1d, validation
 
 from skort._estimators.plain import (
     has_finite_entries,
@@ -45,33 +44,38 @@ def check_X_y(
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
     rows, names = plain_table(X) if reset else (plain_rows(estimator, X), None)
-    target = None if rows is None else plain_target(y, rows.shape[0])
-    if target is not None and has_finite_entries(rows):
-        if reset:
-            estimator.n_features_in_ = rows.shape[1]
-            vars(estimator).pop("feature_names_in_", None)
+    is_plain = rows is not None and y is not None and has_finite_entries(rows)
+    target = plain_target(y, rows.shape[0]) if is_plain else None
+    if target is None:
+        X, y = rows if is_plain else readable(X, "X"), readable(y, "y")
+        refuse_times(X, "X")
+        if not is_classifier(estimator):
+            refuse_times(y, "y")
+        options = _options(X) | {"multi_output": multi_output}
+        if is_plain:
+            rows, target = validation.check_X_y(X, y, estimator=estimator, **options)
+        else:
+            rows, target = validate_table(estimator, X, y, reset=reset, **options)
+        rows, target = _numeric(estimator, rows), _flat(target)
+    if is_plain and reset:
+        estimator.n_features_in_ = rows.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
         if names:
             estimator.feature_names_in_ = np.array(names, object)
-        return rows, target
-    X, y = readable(X, "X"), readable(y, "y")
-    refuse_times(X, "X")
-    if not is_classifier(estimator):
-        refuse_times(y, "y")
-    X, y = validate_table(
-        estimator, X, y, multi_output=multi_output, reset=reset, **_options(X)
-    )
+    return rows, target
+
+
+def _flat(y: Any) -> np.ndarray:
     if sp.issparse(y):
         y = y.toarray()
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = column_or_1d(y, warn=True)
-    return _numeric(estimator, X), y
+    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
 
 def validate_table(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
     """Call `validate_data`, so that it checks the names of a frame of any library."""
     if is_polars_dataframe(X) and _get_feature_names(X) is None:
         X = _Interchange(X)
-    return validate_data(estimator, X, *y, **options)
+    return validation.validate_data(estimator, X, *y, **options)
 
 
 class _Interchange:

@@ -186,12 +186,15 @@ def test_X_is_checked_as_by_validate_data(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ALL_Y)
 @pytest.mark.parametrize("multi_output", [False, True])
-def test_y_is_checked_as_by_validate_data(name, multi_output, monkeypatch):
-    options = {"reset": False, "multi_output": multi_output}
-    assert_as_without_shortcuts(
-        monkeypatch,
-        lambda: inputs.check_X_y(fitted_on("abc"), FRAME, ALL_Y[name], **options),
-    )
+@pytest.mark.parametrize("reset", [False, True])
+def test_y_is_checked_as_by_validate_data(name, multi_output, reset, monkeypatch):
+    def fit():
+        model = fitted_on("xyz" if reset else "abc")
+        options = {"reset": reset, "multi_output": multi_output}
+        X, y = inputs.check_X_y(model, FRAME, ALL_Y[name], **options)
+        return X, y, model.feature_names_in_
+
+    assert_as_without_shortcuts(monkeypatch, fit)
 
 
 @pytest.mark.parametrize("name", ALL_Y)
