@@ -167,7 +167,8 @@ class Calls:
         layout, x = self.layout, kernel.last
         matrix = x.inputs[0] if kernel.base is None else x.inputs[1]
         operands = layout.operand(x, split), layout.operand(matrix)
-        return layout.sparse_batch(split), *operands, layout.width(x.dtype, x.size[1])
+        batch = layout.sparse_batch(split, x.size[1])
+        return batch, *operands, layout.width(x.dtype, x.size[1])
 
 
 def _from_tile_column(matrix: Matrix, split: Any) -> Matrix:

@@ -23,6 +23,8 @@ ORDER, ENTRY_RANGES, HYPERPARAMETERS = "order", "entry ranges", "hyperparameters
 INDICES, INDPTR = "indices", "indptr"
 #: Rows that are a multiple of this apart would compete for a few of the cache's sets.
 _ALIASING_BYTES = 512
+#: Weights up to this size stay in the L2 cache.
+_CACHED_BYTES = 1 << 19
 #: Other numbers are arguments, so that the code holds nothing of a user's model.
 _LITERALS = (0.0, 1.0, -1.0, 0.5, 2.0)
 
@@ -146,7 +148,7 @@ class Layout:
         order = Order(Matrix(INT, address(ORDER)), *counts)
         return Table(_unpadded(x), current(Counter.POSITION), order, is_first)
 
-    def sparse_batch(self, split: Any) -> SparseBatch:
+    def sparse_batch(self, split: Any, n_outputs: int = 1) -> SparseBatch:
         program = self._plan.program
         assert program.sparse is not None
         X = program.sparse.X
@@ -158,6 +160,9 @@ class Layout:
             current(Counter.POSITION),
             length(1 if program.one_row else ROWS, split),
             current(Counter.END),
+            prefetches_entries=bool(program.state),
+            prefetches_weights=X.shape[1] * n_outputs * X.dtype.itemsize
+            > _CACHED_BYTES,
         )
 
     def entry_ranges(self) -> Matrix:

@@ -28,6 +28,9 @@ class SparseBatch(NamedTuple):
     position: Any
     n_rows: Any
     end: Any
+    #: Rows that come in turn, and weights that stay in the cache, need no prefetching.
+    prefetches_entries: bool = True
+    prefetches_weights: bool = True
 
     def range_of(self, i: Index) -> tuple[Term, Term]:
         bounds = self.ranges.row(smaller(self.position + i, self.end - 1))
@@ -51,12 +54,13 @@ class SparseBatch(NamedTuple):
 
     def prefetch(self, code: Code, i: Index, weights: Any) -> None:
         """Ask for the entries of a coming row, and the weights that the next meets."""
-        begin, end = self.range_of(i + ROWS_AHEAD // 2)
-        for entries in (self.values, self.columns):
-            with code.loop(begin, end, LINE // entries.dtype.itemsize) as entry:
-                entries.prefetch(entry)
-            entries.prefetch(end - 1)
-        if weights.has_rows:
+        if self.prefetches_entries:
+            begin, end = self.range_of(i + ROWS_AHEAD // 2)
+            for entries in (self.values, self.columns):
+                with code.loop(begin, end, LINE // entries.dtype.itemsize) as entry:
+                    entries.prefetch(entry)
+                entries.prefetch(end - 1)
+        if self.prefetches_weights and weights.has_rows:
             with code.loop(*self.range_of(i + 1)) as entry:
                 weights.row(index_at(self.columns, entry)).prefetch()
 
