@@ -27,8 +27,8 @@ def alternate(*functions: Callable[[], object], rounds: int = 5) -> list[list[fl
 
 
 def ratio(numerators: list[float], denominators: list[float]) -> float:
-    """Return the median of the rounds' ratios."""
-    return median(a / b for a, b in zip(numerators, denominators))
+    """Return the ratio of the median times, which are those that a table shows."""
+    return median(numerators) / median(denominators)
 
 
 def repeated(function: Callable[[], object], n: int) -> Callable[[], None]:

@@ -585,6 +585,10 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
 
     # Python's and scikit-learn's protocols
 
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return list(_parameter_names(cls, cls.__init__))
+
     def __getstate__(self) -> dict[str, Any]:
         return persistence.stored(super().__getstate__(), self._transient)
 
@@ -610,6 +614,12 @@ class BaseORTEstimator(CallbackSupportMixin, BaseEstimator, metaclass=ABCMeta):
 def _unfinalized(cls: type) -> Any:
     """A twin shares what a subclass holds, so its end must not release that."""
     return type(cls.__name__, (cls,), {"__del__": lambda self: None})
+
+
+@cache
+def _parameter_names(cls: Any, constructor: Any) -> list[str]:
+    """A search reads the signature five times for each fit, which is slow."""
+    return super(BaseORTEstimator, cls)._get_param_names()
 
 
 @cache

@@ -73,8 +73,7 @@ def _permutation(seed: int, n_rows: int) -> np.ndarray:
     state = seed or 1
     for start in range(0, n_rows, _BLOCK):
         places = np.arange(start, min(start + _BLOCK, n_rows), dtype=np.uint32)
-        bits = [bit for bit in range(32) if state >> bit & 1]
-        states = np.bitwise_xor.reduce(_sequences_of_bits()[bits, : len(places)])
+        states = _sequence(state, _sequences_of_bits()[:, : len(places)])
         offsets = (states & 2**31 - 1) % (n_rows - places)
         partners[start : start + _BLOCK] = places + offsets
         state = int(states[-1])
@@ -87,15 +86,19 @@ def _permutation(seed: int, n_rows: int) -> np.ndarray:
 _recent_permutation = lru_cache(maxsize=32)(_permutation)
 
 
+def _sequence(seed: int, of_bits: np.ndarray) -> np.ndarray:
+    """Return the states after a seed, which are the xor of those after its bits."""
+    return np.bitwise_xor.reduce(of_bits[seed >> np.arange(32, dtype=np.int64) & 1 > 0])
+
+
 @cache
 def _sequences_of_bits() -> np.ndarray:
-    """Return the states after each one-bit seed. A seed's are the xor of its bits'."""
+    """Return the states after each one-bit seed."""
     state = np.uint32(1) << np.arange(32, dtype=np.uint32)
     state ^= state << 13
     state ^= state >> 17
     sequences = (state ^ state << 5)[:, None]
     while sequences.shape[1] < _BLOCK:  # each goes on as the seed that it has reached
-        bits = sequences[:, -1:] >> np.arange(32, dtype=np.uint32) & 1
-        more = np.bitwise_xor.reduce(bits[:, :, None] * sequences, axis=1)
+        more = [_sequence(seed, sequences) for seed in sequences[:, -1].tolist()]
         sequences = np.hstack([sequences, more])
     return sequences

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby, repeat
 from typing import Any, NamedTuple, Protocol
 
@@ -110,9 +111,15 @@ class Trainer:
         """How many epochs one call can take."""
         return min(self._rows_per_call, _JOINED_ROWS) // self.data.n_rows or 1
 
+    @cached_property
+    def _n_weightless(self) -> float:
+        """The most rows whose weights can sum to zero."""
+        weight: Any = self.data.weight
+        return np.inf if weight.min() < 0 else len(weight) - np.count_nonzero(weight)
+
     def drop_zero_weight_batches(self, order: np.ndarray) -> np.ndarray:
         weight, size = self.data.weight, self._batch_size
-        if weight is None:
+        if weight is None or self._n_weightless < (len(order) % size or size):
             return order
         is_kept = np.add.reduceat(weight[order], np.arange(0, len(order), size)) != 0
         if is_kept.all():
