@@ -49,6 +49,8 @@ _SAMPLE_ROWS = 32
 _CHUNK_SIZE = 2**21
 # How often a step is asked, to find those rows of one probe that it answers.
 _MAX_ATTEMPTS = 16
+# Into how many parts a group of rows is split, if the step refuses it.
+_N_PARTS = 8
 # A step on more counts than this is checked only as a part of the whole.
 _MAX_COUNTS = 4096
 
@@ -149,6 +151,10 @@ class _Check:
         is_whole = record is record.step.trace.records[-1]
         can_be_bad = not all(c.lineage.is_finite for c in record.step.table.columns)
         for kind, table in self._probes:
+            # An export may fail on these, so the model is asked only if it doesn't.
+            changed = np.arange(table.n_rows - PLAIN_ROWS)[:, None]
+            if kind in (INFINITE, HUGE) and all(self._program.fails(table, [*changed])):
+                continue
             # Steps differ in what they refuse, so each column has to be tried alone.
             is_thorough = kind == MISSING or (kind == INFINITE and is_whole)
             attempts = 2 * table.n_rows if is_thorough else _MAX_ATTEMPTS
@@ -186,7 +192,7 @@ def _ask(
             if number == 0:
                 groups += [group[-PLAIN_ROWS:], group[:-PLAIN_ROWS]]
             elif len(group) > 1 and len(groups) < attempts:
-                groups += np.array_split(group, 2)
+                groups += np.array_split(group, min(len(group), _N_PARTS))
             else:
                 refused.append((group, error.with_traceback(None)))
     return rows, parts, refused

@@ -6,16 +6,18 @@ It is an array, a sparse matrix, a frame or a series, of any library.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
 from skort._models.tabular.columns import RawColumn, is_missing, is_time, read_column
+from skort._sklearn_private import _safe_indexing
 
 
 def on_a_copy(method: Callable[[Any], Any], X: Any) -> Any:
@@ -29,7 +31,7 @@ def dense(X: Any) -> np.ndarray:
 
 def column_names(X: Any) -> list[Any] | None:
     """Return the names of a frame's columns, and None for anything else."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame = _wrapped(X)
     return frame.columns if isinstance(frame, nw.DataFrame) else None
 
 
@@ -52,14 +54,43 @@ def read_columns(X: Any, time_zones: Sequence[str | None] = ()) -> Sequence[np.n
 
     Dates and durations become seconds.
     """
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
     columns: Any
-    if isinstance(frame, nw.DataFrame):
+    if is_pandas_dataframe(X):
+        columns = _pandas_columns(X)
+    elif isinstance(frame := _wrapped(X), nw.DataFrame):
         columns = frame.iter_columns()
-    elif (columns := _matrix(X).T).dtype.kind in "biuf":
+    elif _is_numeric((columns := _matrix(X).T).dtype):
         return columns
     zoned = zip_longest(columns, time_zones)
     return [t.values if (t := read_times(x, z)) else as_vector(x) for x, z in zoned]
+
+
+def _pandas_columns(X: Any) -> Iterable[Any]:
+    """Return numbers as vectors, since making series is slow, and others as series."""
+    types = X.dtypes.tolist()
+    if all(_is_numeric(dtype) and dtype == types[0] for dtype in types):
+        return X.to_numpy().T
+    return [
+        x.to_numpy() if _is_numeric(x.dtype) else nw.from_native(x, series_only=True)
+        for _, x in X.items()
+    ]
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _wrapped(X: Any) -> Any:
+    """Return a frame or a series in narwhals, which is slow to pass others through."""
+    if isinstance(X, np.ndarray):
+        return X
+    return nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    if isinstance(X, np.ndarray) or is_pandas_dataframe(X):
+        return X.take(rows, axis=0)
+    return _safe_indexing(X, rows)
 
 
 def as_vector(entries: Any) -> np.ndarray:
@@ -79,7 +110,7 @@ def _matrix(X: Any) -> np.ndarray:
 
 def with_columns(X: Any, columns: Mapping[int, np.ndarray]) -> Any:
     """Return a copy of `X` with other values in the columns at these positions."""
-    wrapped = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    wrapped = _wrapped(X)
     if isinstance(wrapped, nw.Series):
         frame = with_columns(wrapped.to_frame().to_native(), columns)
         return nw.from_native(frame, eager_only=True)[:, 0].to_native()
@@ -91,10 +122,13 @@ def with_columns(X: Any, columns: Mapping[int, np.ndarray]) -> Any:
     old = read_columns(X)
     new = {k: vector.astype(roomy_type(old[k].dtype)) for k, vector in columns.items()}
     if wrapped.implementation.is_pandas_like():
-        X, library = X.copy(), nw.get_native_namespace(wrapped)
-        for k, vector in new.items():  # pandas would infer a type, and make None NaN
-            X.isetitem(k, library.Series(vector, X.index, vector.dtype))
-        return X
+        library = nw.get_native_namespace(wrapped)
+        for k, vector in new.items():
+            if vector.dtype == object:  # pandas would infer a type, and make None NaN
+                new[k] = library.Series(vector, X.index, object)
+        # Setting the columns one by one would leave a frame that is slow to copy.
+        vectors = {k: new[k] if k in new else X.iloc[:, k] for k in range(len(old))}
+        return library.DataFrame(vectors, X.index).set_axis(X.columns, axis=1)
     series = [
         nw.new_series(
             wrapped.columns[k],

@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from skort._export.frames import read_columns
+from skort._export.frames import read_columns, take_rows
 from skort._graph.tensor import Tensor, op
 from skort._models.tabular.columns import is_missing
-from skort._sklearn_private import _safe_indexing
 
 
 class UnsupportedStep(Exception):
@@ -96,7 +95,7 @@ class Table:
         return np.shape(self.sample)[0]
 
     def take(self, rows: Any) -> Table:
-        return Table(self.columns, _safe_indexing(self.sample, np.asarray(rows)))
+        return Table(self.columns, take_rows(self.sample, np.asarray(rows)))
 
     def read(self, groups: Mapping[str, Sequence[int]]) -> dict[str, np.ndarray]:
         """Return groups of the sample's columns, as matrices of text or float64."""
@@ -165,7 +164,7 @@ def float_type(dtype: np.dtype) -> type:
 def typed_as(sample: Any, columns: Sequence[Column]) -> Table:
     """Return a step's result, with numbers in the precision that scikit-learn gave."""
     sample = sample.tocsr() if sparse.issparse(sample) else sample
-    vectors = read_columns(_safe_indexing(sample, [0]))
+    vectors = read_columns(take_rows(sample, np.array([0])))
     if len(columns) != len(vectors):
         raise UnsupportedStep(
             f"it gives {len(vectors)} columns, and its export {len(columns)}. Replace "

@@ -8,15 +8,17 @@ from skort._runtime.kernels import OPERATOR
 from skort._runtime.library import ort
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)")
-_NO_OPERATOR = re.compile(r"No Op registered for (\w+)|(\S+?)\(-?\d+\) is not a regis")
+_NO_OPERATOR = re.compile(
+    r"No Op registered for (\w+)|(?<!\S)(\S+?)\(-?\d+\) is not a regis"
+)
 _NODE = re.compile(r"while running (\w+) node\. Name:'([^']*)' Status Message: ")
 _NO_LOCALE = re.compile(r"Failed to construct locale with name:([^:]+)")
 _NO_MEMORY = re.compile(r"Failed to allocate memory|bad.alloc|CUDA failure 2:")
 # Status codes, C++ source locations and signatures, and failed C++ conditions.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Error in execution: "
-    r"|\S+\.(?:cc|h|cpp):\d+ .*\)(?: const)?(?: \[with .*?\])?(?: .*? was false\.)? "
-    r"(?=[A-Z])|\S+\.(?:cc|h|cpp):\d+ "
+    r"|(?<!\S)\S+\.(?:cc|h|cpp):\d+ "
+    r"(?:.*\)(?: const)?(?: \[with .*?\])?(?: .*? was false\.)? (?=[A-Z]))?"
 )
 
 
