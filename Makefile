@@ -30,10 +30,9 @@ export SKORT_BUILD_KERNELS = 0
 # pip compiles no module, so those that are imported should be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint test-standard test-training training-environment test-sanitized \
-	test-matrix test-oldest test-newest test-install test-cross test-arm test-windows \
-	docs notebooks bench \
-	bench-peers test-published clean
+.PHONY: demo test test-all lint test-standard test-exhaustive test-training \
+	training-environment test-sanitized test-matrix test-oldest test-newest test-install \
+	test-cross test-arm test-windows docs notebooks bench bench-peers test-published clean
 
 # A newer compiler's warning must not stop a first try.
 demo:
@@ -47,7 +46,7 @@ test:
 # All that `test` leaves out. What needs one processor runs beside something else.
 test-all:
 	$(MAKE) --jobs 2 --output-sync test-arm test-install test-published
-	$(MAKE) test-training test-sanitized .venv/extra-docs
+	$(MAKE) test-exhaustive test-training test-sanitized .venv/extra-docs
 	$(MAKE) --jobs 2 --output-sync test-newest docs notebooks
 
 lint: $(DEVELOPMENT)
@@ -58,7 +57,10 @@ lint: $(DEVELOPMENT)
 	.venv/bin/lint-imports
 
 test-standard: $(DEVELOPMENT) $(LIBRARY)
-	.venv/bin/python $(PYTEST)
+	.venv/bin/python $(PYTEST) -m "not exhaustive"
+
+test-exhaustive: $(DEVELOPMENT) $(LIBRARY)
+	.venv/bin/python $(PYTEST) -m exhaustive
 
 # The training build, with the oldest scikit-learn.
 test-training: training-environment $(LIBRARY)
@@ -141,14 +143,20 @@ $(SANITIZED)/kernels.bin: $(CPP) native/build.py
 	CXX=g++ $(PYTHON) native/build.py --output $@ -O1 -g1 -DSKORT_GUARD_PAGES \
 		-fsanitize=address,undefined -fno-sanitize-recover=all
 
-.venv/skort: setup.cfg
+.venv/bin/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/bin/uv: | .venv/bin/pip
+	.venv/bin/python $(INSTALL) uv
+
+.venv/skort: setup.cfg | .venv/bin/pip
 	.venv/bin/python $(INSTALL) --editable .
 	touch $@
 
-.venv/extra-%: .venv/skort
-	.venv/bin/python $(INSTALL) --editable ".[$*]"
-	touch $@
+# The extras have over a hundred packages, which uv installs several times faster.
+.venv/extra-%: setup.cfg | .venv/bin/uv
+	.venv/bin/uv pip install --quiet --python .venv --editable ".[$*]"
+	touch .venv/skort $@
 
 .venv-training/ready: setup.cfg
 	$(PYTHON) -m venv --clear .venv-training

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import tempfile
@@ -8,10 +9,21 @@ import pytest
 # Before anything imports onnxruntime, in this process or in its children.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Idle threads of OpenMP and OpenBLAS sleep, and leave the cores to the other workers.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 # The run's processes share one cache of compiled code, which is not the user's.
 if "SKORT_CACHE_DIR" not in os.environ:
     _cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     os.environ["SKORT_CACHE_DIR"] = _cache.name
+
+# The imports and the collected tests are many objects that never become garbage.
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
 
 # Tests import skl2onnx, which can't load by itself beside scikit-learn 1.10.
 importlib.import_module("skort._models.skl2onnx_import")

@@ -1,10 +1,9 @@
 """What depends on the environment that skort is installed in."""
 
 import os
-import subprocess
-import sys
 
 import pytest
+from new_process import run_script
 
 from skort._runtime import kernels
 from skort._runtime.gradient_builder import has_gradient_builder
@@ -35,4 +34,4 @@ skort.ORTMLPRegressor().partial_fit(X, [0.0, 1.0])
 import skl2onnx
 assert classes() == before
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    run_script(script)

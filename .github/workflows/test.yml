@@ -17,7 +17,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", target: test test-training test-published }
+          - { python: "3.11", target: test test-exhaustive test-training test-published }
           - { python: "3.11", target: docs notebooks test-sanitized }
           - { python: "3.11", target: test-install test-cross }
           - { python: "3.11", target: test-oldest }

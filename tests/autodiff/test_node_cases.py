@@ -2,6 +2,7 @@ import re
 
 import pytest
 from node_cases import runnable, shipped_cases
+from sweeps import sweep
 
 from skort._autodiff.table import RULES
 
@@ -14,9 +15,10 @@ def cases():
     return shipped_cases()
 
 
-def test_node_cases_get_the_right_gradient_or_a_refusal(cases):
+@pytest.mark.parametrize("stride", sweep([5, 1], 2))
+def test_node_cases_get_the_right_gradient_or_a_refusal(cases, stride):
     right, refused, failures = [], [], []
-    for case in runnable(cases):
+    for case in runnable(cases[::stride]):
         derived = None
         try:
             derived = case.derive()

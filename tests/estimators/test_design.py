@@ -1,7 +1,6 @@
 """What the estimators promise about their classes, warnings, engines and threads."""
 
 import pickle
-import subprocess
 import sys
 import threading
 import warnings
@@ -10,6 +9,7 @@ import numpy as np
 import onnx.parser
 import pytest
 from every_estimator import NETWORKS, answers, assert_same, data, every, make, weights
+from new_process import run_script
 from sklearn.exceptions import ConvergenceWarning
 
 import skort
@@ -47,7 +47,7 @@ X = np.random.default_rng(0).normal(size=(500, 3))
 for cls in sklearn.neural_network.MLPRegressor, sklearn.linear_model.SGDRegressor:
     assert cls(random_state=0).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.99
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    run_script(script)
 
 
 @pytest.mark.parametrize(

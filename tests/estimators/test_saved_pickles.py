@@ -1,14 +1,13 @@
 """The pickles in tests/data/pickles load, predict and train on in a new process."""
 
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from awkward_table import awkward_table
+from new_process import run_script
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.base import is_classifier
@@ -23,7 +22,7 @@ import pickle, sys
 from pathlib import Path
 import numpy as np
 
-folder, *names = sys.argv[1:]
+output, folder, *names = sys.argv[1:]
 models = {k: pickle.loads(Path(folder, f"{k}.pickle").read_bytes()) for k in names}
 data = {k: dict(np.load(Path(folder, f"{k}.npz"))) for k in names}
 
@@ -38,14 +37,15 @@ imported = [name for name in sys.modules if name.startswith("skl2onnx")]
 for k in names:
     models[k].partial_fit(data[k]["X"], data[k]["y"])
     results[k]["numbers_after_partial_fit"] = numbers(k)
-pickle.dump((results, imported), sys.stdout.buffer)
+Path(output).write_bytes(pickle.dumps((results, imported)))
 """
 
 
 @pytest.fixture(scope="module")
-def new_process():
-    command = [sys.executable, "-c", SCRIPT, FOLDER, *SAVED]
-    return pickle.loads(subprocess.check_output(command))
+def new_process(tmp_path_factory):
+    output = tmp_path_factory.mktemp("pickles") / "results"
+    run_script(SCRIPT, output, FOLDER, *SAVED)
+    return pickle.loads(output.read_bytes())
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -140,4 +140,4 @@ for name in "ORTMLPClassifier", "ORTSGDRegressor":
     model.predict(np.zeros((1, model.n_features_in_)))
 assert not {"llvmlite", "skl2onnx", "skort._engines.fused"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script, FOLDER / "format_2"], check=True)
+    run_script(script, FOLDER / "format_2")

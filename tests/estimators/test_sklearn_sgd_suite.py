@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 from sklearn_suite import borrow_tests
+from sweeps import sweep
 
 from skort import ORTSGDClassifier, ORTSGDRegressor
 
@@ -35,3 +36,10 @@ with mock.patch.dict(vars(pytest.mark), no_check_spmatrix=lambda test: test):
             leave_out="OneClass|oneclass|ocsvm|one_class",
         )
     )
+
+# It makes 20 million steps for each backend, and skort hands its classes to none.
+_test = globals()["test_SGDClassifier_fit_for_all_backends"]
+_test.pytestmark.clear()
+pytest.mark.parametrize("backend", sweep(["loky", "multiprocessing", "threading"], 3))(
+    _test
+)

@@ -27,6 +27,7 @@ from export_helpers import (
     sgd,
     sgd_classifier,
 )
+from new_process import run_script
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
     BaggingClassifier,
@@ -240,7 +241,7 @@ def served(fitted, tmp_path_factory):
         for stem in (name, f"own {name}"):
             (folder / f"{stem}.table").write_bytes(pickle.dumps(plain_table(new_data)))
     server = plain_serving.__file__
-    subprocess.run([sys.executable, "-c", EXPORT_PICKLES, folder], check=True)
+    run_script(EXPORT_PICKLES, folder)
     subprocess.run([sys.executable, server, folder], check=True)
     return folder
 

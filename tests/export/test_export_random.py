@@ -17,13 +17,14 @@ from export_helpers import (
     sgd_classifier,
 )
 from manual_tables import EXPORTS, build
-from plain_serving import open_session, run_on, serve
+from plain_serving import open_session, run_on
 from sklearn.base import RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
+from sweeps import sweep
 
 import skort
 from skort._export import checked, rounding, rules, step
@@ -115,14 +116,13 @@ def check(seed):
     model, X, rows = random_model(seed)
     exported = skort.to_onnx(model, X[:3])
     assert_portable(exported)
-    outputs = serve(exported.SerializeToString(), plain_table(rows))
-    assert_same_answers(outputs, model, rows)
-    assert_same_refusals(exported, model, X[:2], np.random.default_rng(seed))
-
-
-def assert_same_refusals(exported, model, plain, rng):
-    """Spoil one cell at a time. The run must fail at its column, or answer as well."""
     session = open_session(exported.SerializeToString())
+    assert_same_answers(run_on(session, plain_table(rows)), model, rows)
+    assert_same_refusals(session, model, X[:2], np.random.default_rng(seed))
+
+
+def assert_same_refusals(session, model, plain, rng):
+    """Spoil one cell at a time. The run must fail at its column, or answer as well."""
     for name, values in plain.items():
         is_number = values.dtype.kind in "if"
         spoiled = [np.nan, rng.choice([np.inf, -np.inf]) if is_number else "Atlantis"]
@@ -171,12 +171,12 @@ def random_thresholds(seed):
 def check_thresholds(seed):
     model, rows = random_thresholds(seed)
     exported = skort.to_onnx(model, rows[:5])
-    outputs = serve(exported.SerializeToString(), plain_table(rows))
-    assert_same_answers(outputs, model, rows)
-    assert_same_refusals(exported, model, rows[:2], np.random.default_rng(seed))
+    session = open_session(exported.SerializeToString())
+    assert_same_answers(run_on(session, plain_table(rows)), model, rows)
+    assert_same_refusals(session, model, rows[:2], np.random.default_rng(seed))
 
 
-@pytest.mark.parametrize("seed", THRESHOLD_SEEDS)
+@pytest.mark.parametrize("seed", sweep(THRESHOLD_SEEDS, 3))
 def test_thresholds_after_transforms_of_whole_numbers(seed):
     check_thresholds(seed)
 
@@ -218,7 +218,7 @@ def test_planted_fault_is_caught_here_if_the_export_misses_it(fault, monkeypatch
     assert failure.traceback.filter(lambda entry: entry.name == place)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sweep(SEEDS, 3))
 def test_export_from_plain_rows_is_right_on_awkward_ones(seed):
     check(seed)
 

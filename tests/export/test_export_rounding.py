@@ -1,5 +1,7 @@
 """Thresholds after a step that rounds, and answers that float32 is too coarse for."""
 
+from itertools import product
+
 import numpy as np
 import onnx.parser
 import pandas as pd
@@ -26,6 +28,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
+from sweeps import sweep
 
 import skort
 from skort._runtime import plain_session
@@ -62,9 +65,9 @@ def fit(data, *steps):
     return make_pipeline(*steps).fit(data, np.resize(NOISE, len(data)))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("decider", DECIDERS)
-@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize(
+    "name, decider, dtype", sweep(product(STEPS, DECIDERS, [np.float32, np.float64]), 3)
+)
 def test_whole_numbers_are_decided_as_the_model_does(name, decider, dtype):
     model = fit(TRAIN.astype(dtype), STEPS[name](), *DECIDERS[decider]())
     assert_exports(model, TRAIN[:5].astype(dtype), WHOLE.astype(dtype))

@@ -40,7 +40,8 @@ def test_uneven_rows(cls, hidden, dtype, atol):
 
 @pytest.mark.parametrize("n_rows", [1, 40, 2000])
 def test_several_classes_of_wide_rows(n_rows):
-    X = sp.random_array((n_rows, 1 << 15), density=3e-4, format="csr", random_state=0)
+    rng = np.random.default_rng(0)  # a RandomState would shuffle all positions
+    X = sp.random_array((n_rows, 1 << 15), density=3e-4, format="csr", random_state=rng)
     theirs = SGDClassifier().partial_fit(X[:1], [0], classes=range(4))
     theirs.coef_ = np.random.RandomState(0).normal(size=theirs.coef_.shape)
     ours = skort.from_sklearn(theirs)

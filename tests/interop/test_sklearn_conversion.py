@@ -2,14 +2,13 @@
 
 import copy
 import pickle
-import subprocess
-import sys
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from export_helpers import BINARY, CLASSES, X_NEW, Y2, X, Y, mlp, mlp_classifier, sgd
+from new_process import run_script
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone, config_context
@@ -325,19 +324,20 @@ def test_best_loss_in_other_units_does_not_end_a_warm_start():
 
 LOAD_WITHOUT_SKORT = """
 import pickle, sys
+from pathlib import Path
 from numpy.testing import assert_allclose
 
-for model, X, y, score in pickle.load(sys.stdin.buffer):
+for model, X, y, score in pickle.loads(Path(sys.argv[1]).read_bytes()):
     assert_allclose(model.score(X, y), score)
 assert not {"skort", "onnx", "onnxruntime"} & set(sys.modules)
 """
 
 
-def test_converted_models_unpickle_without_skort():
+def test_converted_models_unpickle_without_skort(tmp_path):
     models = [(skort.from_sklearn(m).fit(X, y), y) for m, y in FITS.values()]
     models += [fit_with(*setting) for setting in OWN_SETTINGS]
     models.append((mlp(init=copy.deepcopy(models[-3][0])).fit(X, Y), Y))
     with warnings.catch_warnings(action="ignore"):
         cases = [(model.to_sklearn(), X, y, model.score(X, y)) for model, y in models]
-    command = [sys.executable, "-c", LOAD_WITHOUT_SKORT]
-    subprocess.run(command, input=pickle.dumps(cases), check=True)
+    (tmp_path / "cases").write_bytes(pickle.dumps(cases))
+    run_script(LOAD_WITHOUT_SKORT, tmp_path / "cases")

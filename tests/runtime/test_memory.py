@@ -2,14 +2,13 @@
 
 import gc
 import pickle
-import subprocess
 import sys
-import textwrap
 import weakref
 
 import numpy as np
 import onnx.parser
 import pytest
+from new_process import run_script
 from numpy.testing import assert_allclose
 
 import skort
@@ -19,11 +18,6 @@ from skort._steps import trainer
 
 X = np.random.default_rng(0).normal(size=(20, 100)).astype(np.float32)
 y = X[:, 0]
-
-
-def run_script(script):
-    code = "import numpy as np, onnxruntime as ort, skort\n" + textwrap.dedent(script)
-    return subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def two_layers(seed):
@@ -111,7 +105,7 @@ def test_updates_in_place_spare_the_weights_that_were_kept(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_of_a_large_fit_is_returned():
     growths = run_script("""
-        import gc, resource
+        import gc, resource, numpy as np, skort
         def resident():
             pages = open("/proc/self/statm").read().split()[1]
             return int(pages) * resource.getpagesize()
@@ -131,7 +125,7 @@ def test_memory_of_a_large_fit_is_returned():
 @pytest.mark.parametrize("order", ["fit(), register()", "register(), fit()"])
 def test_the_applications_allocator_stays_in_force(order):
     outcome = run_script(f"""
-        import onnx.parser
+        import numpy as np, onnx.parser, onnxruntime as ort, skort
         def fit():
             mlp = skort.ORTMLPRegressor(hidden_layer_sizes=600, engine="standard")
             mlp.partial_fit(np.ones((2, 600)), [0, 1])  # more than the limit

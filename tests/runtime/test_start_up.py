@@ -2,12 +2,10 @@
 
 import gc
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from new_process import run_script
 
 from skort._models import dense
 from skort._runtime.imports import importing
@@ -27,9 +25,7 @@ OTHER_FAMILIES = {
 
 
 def run(cache):
-    environment = os.environ | {"SKORT_CACHE_DIR": str(cache)}
-    command = [sys.executable, "-c", FIT]
-    result, modules = json.loads(subprocess.check_output(command, env=environment))
+    result, modules = json.loads(run_script(FIT, SKORT_CACHE_DIR=cache))
     return result, set(modules)
 
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.linear_model import SGDClassifier, SGDRegressor
+from sweeps import sweep
 
 from skort import ORTSGDClassifier, ORTSGDRegressor
 
@@ -68,14 +69,16 @@ def schedule(name):
     return {"learning_rate": name, "eta0": 0.05, "alpha": alpha}
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize(
-    "n_classes, loss",
-    [
-        *product([0, 2], REGRESSION_LOSSES),
-        *product([2, 3], MARGIN_LOSSES),
-        (3, "huber"),
-    ],
+    "n_classes, loss, penalty",
+    sweep(
+        [
+            *product([0, 2], REGRESSION_LOSSES, PENALTIES),
+            *product([2, 3], MARGIN_LOSSES, PENALTIES),
+            *product([3], ["huber"], PENALTIES),
+        ],
+        3,
+    ),
 )
 def test_every_loss_penalty_and_schedule(n_classes, loss, penalty):
     for name in SCHEDULES:

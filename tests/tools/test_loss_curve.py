@@ -1,10 +1,9 @@
 import io
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from new_process import run_script
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
@@ -186,10 +185,8 @@ def test_matplotlib_is_needed_only_to_plot():
         "import sys; sys.modules['matplotlib'] = None; import skort\n"
         "skort.LossCurveDisplay(loss_curve=[1.0]).plot()"
     )
-    result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True
-    )
-    assert "ImportError: LossCurveDisplay needs matplotlib" in result.stderr
+    with pytest.raises(ImportError, match=r"^LossCurveDisplay needs matplotlib"):
+        run_script(code)
 
 
 @pytest.mark.parametrize("parse_math", [True, False])

@@ -2,12 +2,12 @@
 
 import gc
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from new_process import run_script
 
 import skort
 from skort._engines.fused import arguments
@@ -24,15 +24,14 @@ def fit(**params):
 X = np.random.default_rng(0).normal(size=(50, 11))
 
 
-def python(script, **variables):
-    command, env = [sys.executable, "-c", FIT + script], os.environ | variables
-    run = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-    assert run.returncode == 0, run.stderr
-    return run.stdout
+def python(script):
+    return run_script(FIT + script)
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
+    # A first fit also stores its graph, and this folder should get only code.
+    skort.ORTSGDRegressor(max_iter=2, tol=None).fit(X, X[:, 0])
     monkeypatch.setenv("SKORT_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
 
@@ -163,7 +162,9 @@ try:
 except ValueError as error:
     print(error)
 """
-    if not (printed := python(script)):
+    try:
+        printed = python(script)
+    except SystemExit:
         pytest.skip("this kernel can't forbid executable memory")
     engines, warning, error = printed.splitlines()
     assert engines == "standard standard"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from random_programs import random_case, tangled_case
+from sweeps import sweep
 
 from skort import ops
 from skort._engines.choice import compile_program
@@ -58,7 +59,11 @@ def applied(function, x):
     return fused(program).run(batches, (), (), (), 1)[0].ravel()
 
 
-@pytest.mark.parametrize("seeds", np.arange(80).reshape(4, -1).tolist(), ids=min)
+def seed_groups(n_groups, size):
+    return sweep(np.arange(n_groups * size).reshape(-1, size).tolist(), n_groups)
+
+
+@pytest.mark.parametrize("seeds", seed_groups(4, 20), ids=min)
 def test_random_programs_agree_with_the_standard_engine(seeds, target, monkeypatch):
     for seed in seeds:
         # So that small programs are also planned as large ones are.
@@ -68,7 +73,7 @@ def test_random_programs_agree_with_the_standard_engine(seeds, target, monkeypat
         assert_engines_agree(*random_case(seed), seed)
 
 
-@pytest.mark.parametrize("seeds", np.arange(120).reshape(3, -1).tolist(), ids=min)
+@pytest.mark.parametrize("seeds", seed_groups(3, 40), ids=min)
 def test_tangled_programs_agree_with_the_standard_engine(seeds, monkeypatch):
     monkeypatch.setattr(schedule, "_CHUNK_WORK", 1)
     for seed in seeds:
