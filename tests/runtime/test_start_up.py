@@ -2,6 +2,7 @@
 
 import gc
 import json
+import sys
 
 import numpy as np
 import pytest

@@ -1,5 +1,8 @@
 """With the same parameters and seed, the MLPs are scikit-learn's models."""
 
+import copy
+
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -34,12 +37,22 @@ STOCHASTIC = ("adam", "nesterov", "momentum")
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
 
 
+_references = {}
+
+
+def reference(model, *data):
+    """Return scikit-learn's fit, which is the same for both engines and made once."""
+    if (key := joblib.hash((model, data))) not in _references:
+        _references[key] = model.fit(*data)
+    return copy.deepcopy(_references[key])
+
+
 def fit_and_compare(task, X, y, sample_weight=None, solver="adam", **params):
     # 103 rows in batches of 16 leave a last batch of 7.
     params = {"batch_size": 16, "alpha": 0.05, **SOLVERS[solver], **params}
     ours, theirs = twins(task, **params)
     ours.fit(X, y, sample_weight)
-    theirs.fit(X, y, sample_weight)
+    theirs = reference(theirs, X, y, sample_weight)
     assert_same_model(ours, theirs, X)
     return ours, theirs
 
