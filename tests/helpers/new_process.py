@@ -17,14 +17,14 @@ from contextlib import redirect_stdout
 TIMEOUT = 300
 
 
-def run_script(script, *arguments, **variables):
+def run_script(script, *arguments):
     """Return what the script prints, or raise what it raises."""
     multiprocessing.set_forkserver_preload(
         ["sklearn.linear_model", "sklearn.neural_network"]
     )
     method = "forkserver" if sys.platform == "linux" else "spawn"
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
-        return pool.submit(_run, script, arguments, os.environ | variables).result()
+        return pool.submit(_run, script, arguments, dict(os.environ)).result()
 
 
 def _run(script, arguments, variables):
@@ -32,7 +32,7 @@ def _run(script, arguments, variables):
     faulthandler.dump_traceback_later(TIMEOUT, exit=True)
     gc.freeze()
     os.environ.clear()
-    os.environ.update({name: str(value) for name, value in variables.items()})
+    os.environ.update(variables)
     sys.argv = ["-c", *map(str, arguments)]
     with redirect_stdout(io.StringIO()) as printed:
         exec(textwrap.dedent(script), {"__name__": "__main__"})

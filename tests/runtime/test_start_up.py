@@ -2,11 +2,12 @@
 
 import gc
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
 import pytest
-from new_process import run_script
 
 from skort._models import dense
 from skort._runtime.imports import importing
@@ -26,7 +27,9 @@ OTHER_FAMILIES = {
 
 
 def run(cache):
-    result, modules = json.loads(run_script(FIT, SKORT_CACHE_DIR=cache))
+    environment = os.environ | {"SKORT_CACHE_DIR": str(cache)}
+    command = [sys.executable, "-c", FIT]
+    result, modules = json.loads(subprocess.check_output(command, env=environment))
     return result, set(modules)
 
 
