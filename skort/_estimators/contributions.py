@@ -12,7 +12,6 @@ from skort._estimators.tasks import Regression
 from skort._formulas import links
 from skort._inference.attribution import completed, integrated_gradients
 from skort._models.tabular.encoder import Rows
-from skort._models.tabular.layout import layout_of
 from skort._steps.data import Samples
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class Summary(NamedTuple):
 def contributions(model: BaseTabular, table: Rows, rows: np.ndarray) -> np.ndarray:
     """Return (rows, columns + 1, outputs), from the mean encoded row to each row."""
     encoder, n_columns = model._encoder, model.n_features_in_
-    member, sources = model._member(), layout_of(model._encoding).sources
+    member, sources = model._member(), encoder.sources
     members = [list(weights.values()) for weights in model.weights_]
 
     def run(piece: slice) -> list[np.ndarray]:
@@ -43,10 +42,10 @@ def contributions(model: BaseTabular, table: Rows, rows: np.ndarray) -> np.ndarr
             found -= found.mean(axis=2, keepdims=True)
         elif model.out_activation_ == "identity":
             found *= vars(model)["target_scale_"]
-        base, totals = np.vsplit(_explained(model, np.pad(X, [(1, 0), (0, 0)])), [1])
+        totals = _explained(model, np.concatenate([np.zeros_like(X[:1]), X]))
         # Clipping, the pooling of probabilities and the quadrature leave a gap.
-        found = completed(found, totals - base)
-        return [np.hstack([found, np.broadcast_to(base, found[:, :1].shape)])]
+        found = completed(found, totals[1:] - totals[0])
+        return [np.hstack([found, np.broadcast_to(totals[0], found[:, :1].shape)])]
 
     return in_pieces(run, len(rows), CHUNK_BYTES // (4 * encoder.width) + 1)[0]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from numbers import Integral
 from typing import Any, Self
 
@@ -341,8 +342,8 @@ class BaseTabular(BaseORTEstimator):
             return Schedule(int(self.max_iter), [int(self.max_iter)])
         n_epochs = max(round(_EPOCHS / _growth(self._n_rows)), _MIN_EPOCHS)
         limit = max(n_epochs, _MAX_ROWS_SEEN / self._n_rows)
-        # Shorter cycles are too coarse to judge by, and a classifier gains by a fourth.
-        first = 2 if n_epochs == _EPOCHS and is_regressor(self) else 3
+        # Shorter cycles are too coarse to judge by.
+        first = 2 if n_epochs == _EPOCHS else 3
         ends = (round(n_epochs * cycle_end(i)) for i in range(first, _MAX_CYCLES + 1))
         return Schedule(n_epochs, [end for end in ends if end <= limit])
 
@@ -377,7 +378,7 @@ class BaseTabular(BaseORTEstimator):
         }
         if self.loss in ("squared_error", *LOG_LINKED):
             model = self._twin(vars(self) | fitted)
-            raw = model._predict_encoded(data.X._replace(parts=None), links.identity)
+            raw = model._raw_predictions(data.X._replace(parts=None))
             fitted["_raw_offset"] = mean_offset(
                 data._replace(X=raw), self.out_activation_, self._raw_range
             )
@@ -389,6 +390,14 @@ class BaseTabular(BaseORTEstimator):
         summary = summarise(self._twin(vars(self) | fitted), data)
         fitted["_mean_contributions"], fitted["_importances"] = summary
         return fitted
+
+    def _raw_predictions(self, table: Rows) -> np.ndarray:
+        """Return a regressor's, by the program that `summarise` compiles anyway."""
+        task = self._task
+        if isinstance(task, Regression) and task.out_activation == "identity":
+            predicted = self._predict_encoded(table, task.link, task.statistics)
+            return task.training_target(predicted)
+        return self._predict_encoded(table, links.identity)
 
     def _step(self, network: Network) -> MemberStep:
         member = network.member if isinstance(network, Ensemble) else network
@@ -412,11 +421,12 @@ class BaseTabular(BaseORTEstimator):
 
     def _model(self, dtype: np.dtype) -> tuple[Network, list[np.ndarray]]:
         network = self._network(weights := [*map(np.asarray, self._weights())], dtype)
-        types = network.weight_dtypes
-        return network, [cast(x, to, "weights_") for x, to in zip(weights, types)]
+        if [x.dtype for x in weights] != (types := network.weight_dtypes):
+            weights = [cast(x, to, "weights_") for x, to in zip(weights, types)]
+        return network, weights
 
     def _weights(self) -> Sequence[Any]:
-        weights = (w for each in self.weights_ for w in each.values())
+        weights = chain.from_iterable(each.values() for each in self.weights_)
         return [*weights, *self._raw_range, self._raw_offset]
 
     def _member(self) -> Member:
@@ -427,7 +437,7 @@ class BaseTabular(BaseORTEstimator):
     def _network(self, weights: Sequence[np.ndarray], dtype: np.dtype) -> Ensemble:
         pooling = self.out_activation_, self._clips_members
         network = _ensemble(self._member(), len(self.weights_), *pooling)
-        if [w.shape for w in weights] != [w.shape for w in network.weights]:
+        if [w.shape for w in weights] != network.shapes:
             raise ValueError("weights_ no longer holds networks of the fitted shape.")
         return network
 

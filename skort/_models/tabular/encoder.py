@@ -20,6 +20,7 @@ from skort._models.tabular.features import (
     Quantity,
     indicator_height,
 )
+from skort._models.tabular.layout import layout_of
 from skort._models.tabular.levels import Levels
 from skort._models.tabular.readings import read
 from skort._runtime.session import Session
@@ -134,6 +135,11 @@ class Encoder:
         assert centre is not None
         return len(centre)
 
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The position in the table of each encoded column."""
+        return layout_of(self.encoding).sources
+
     def centred(self, table: Rows) -> Encoder:
         """Return an encoder whose columns have a mean of zero on `table`."""
         rows = np.arange(0, table.n_rows, table.n_rows // _CENTRE_ROWS + 1)
@@ -218,6 +224,9 @@ class Encoder:
 
 def _matrix(vectors: Sequence[np.ndarray], rows: np.ndarray, dtype: type) -> np.ndarray:
     """Return rows of the vectors side by side, or with none a column of zeros."""
+    if len(rows) == 1:
+        row = rows.item()
+        return np.array([[vector[row] for vector in vectors] or [0]], dtype)
     matrix: np.ndarray = np.zeros((len(rows), len(vectors) or 1), dtype)
     for k, vector in enumerate(vectors):
         matrix[:, k] = vector[rows]

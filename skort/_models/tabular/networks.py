@@ -97,7 +97,11 @@ class Ensemble(Network):
     def input_dtype(self) -> np.dtype:
         return self.member.dtype
 
-    @property
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [weight.shape for weight in self.weights]
+
+    @cached_property
     def weight_dtypes(self) -> Sequence[np.dtype]:
         return [self.member.dtype] * (len(self.weights) - 3) + [self.dtype] * 3
 
