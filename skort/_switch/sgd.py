@@ -223,4 +223,6 @@ def _hand_back_averaged(
     model._standard_intercept, model._average_intercept = intercepts
     coef = model._average_coef if has_started else model._standard_coef
     model.coef_ = np.atleast_2d(coef) if is_classifier else coef
-    model.intercept_ = intercepts[1 if has_started else 0].copy()
+    intercept = intercepts[1 if has_started else 0]
+    # A classifier's next `partial_fit` writes to the private array through this name.
+    model.intercept_ = intercept if is_classifier else intercept.copy()
