@@ -321,6 +321,7 @@ def _slice(v: Values, out: Tensor, x: Tensor, *bounds: Tensor | None) -> Value:
     if len(given[0]) != 1:
         raise UnsupportedError
     (start,), (stop,), (axis,), (step,) = [*given, *[[0], [1]][len(given) - 2 :]]
+    start = max(start, -v.size_of(x)[1])  # in Python, a backward slice would be empty
     return _take_columns(v, out, x, axis, slice(start, stop, step))
 
 
