@@ -53,6 +53,8 @@ def test_ctrl_c_in_the_callback_of_a_weak_set_stops_the_fit(name, monkeypatch):
         return call(*args)
 
     monkeypatch.setattr(Trainer, "_call", freeing)
+    # A shell starts a background job with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.warns(UserWarning, match="Training interrupted"):
         model = make(name, max_iter=100, verbose=1).fit(*data(name))
     assert model.n_iter_ < 100

@@ -283,8 +283,13 @@ def full_disk():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Stochastic Optimizer|lbfgs failed")
     warnings.filterwarnings("ignore", category=DeprecationWarning)  # of fork
+    # What each fork would import for itself. None of it opens a session.
+    import llvmlite.binding  # noqa: F401
+
     import skort._models.skl2onnx_import
 
+    for name in NAMES:
+        make(name)
     gc.freeze()
     print(
         json.dumps({function.__name__: in_a_fork(function) for function in SCENARIOS})

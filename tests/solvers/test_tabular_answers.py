@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import KFold, cross_val_predict
+from sweeps import sweep
 
 import skort
 
@@ -59,7 +60,7 @@ def test_growth_is_kept(random):
     assert 0.94 < predicted.sum() / y[1095:].sum() < 1.03
 
 
-@pytest.mark.parametrize("draw", range(6))
+@pytest.mark.parametrize("draw", sweep(range(6), 3))
 def test_a_typo_leaves_the_scale_and_the_bins(draw):
     X = np.random.default_rng(draw).normal(size=(2600, 2))
     y, X[0, 0] = 3 * np.sin(2 * X[:, 0]) + X[:, 1], 999
