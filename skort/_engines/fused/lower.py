@@ -99,10 +99,7 @@ def _lower_nodes(v: Values, results: list[Tensor], part: str | None = None) -> N
 def _lower_node(v: Values, node: Node) -> list[Value]:
     if node.domain:
         raise UnsupportedError
-    if (
-        node.op_type not in ("Softplus", "Cos")
-        and (formula := formula_of(node)) is not None
-    ):
+    if node.op_type != "Softplus" and (formula := formula_of(node)) is not None:
         _lower_nodes(v, [formula], v.part)
         return [v(formula)]
     if node.op_type not in OPERATORS:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import accumulate, groupby
-from math import pi
 from typing import Any
 
 import numpy as np
@@ -172,7 +171,9 @@ def _where(v: Values, out: Tensor, test: Tensor, a: Tensor, b: Tensor) -> Value:
 
 def _softplus(f: Any, x: Value) -> Value:
     small = f("exp", f("multiply", f("abs", x), -1.0))
-    return f("add", f("relu", x), f("log", f("add", small, 1.0)))
+    rounded = f("add", small, 1.0)
+    lost = f("subtract", small, f("subtract", rounded, 1.0))  # in the tail, all of it
+    return f("add", f("relu", x), f("add", f("log", rounded), lost))
 
 
 def _gelu(f: Any, x: Value, approximate: bytes = b"none") -> Value:
@@ -369,7 +370,6 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "Sigmoid": lambda f, x: f(
         "divide", 1.0, f("add", f("exp", f("multiply", x, -1.0)), 1.0)
     ),
-    "Cos": lambda f, x: f("sin", f("add", x, pi / 2)),
     "Softplus": _softplus,
     "Gelu": _gelu,
 }
