@@ -50,6 +50,16 @@ RAW_TUNING_REGRESSION = (
     Table("dplyr/storms", "pressure"),
     Table("modeldata/hotel_rates", "avg_price_per_room", dates="arrival_date"),
     Table("openintro/loans_full_schema", "annual_income", "annual_income_joint"),
+    Table("ISLR/College", "Outstate"),
+    Table("Ecdat/Wages", "lwage"),
+    Table("wooldridge/wage2", "wage", "lwage"),
+    Table("mlmRev/Exam", "normexam", "student"),
+    Table("plm/RiceFarms", "price"),
+    Table("AER/CollegeDistance", "score"),
+    Table("Ecdat/BudgetUK", "wfood", "wfuel wcloth walc wtrans wother"),
+    Table(
+        "Stat2Data/GrinnellHouses", "SalePrice", "Address OrigPrice ListPrice SPLPPct"
+    ),
     # With little noise
     Table("ggplot2/faithfuld", "density"),
     Table("ggplot2/seals", "delta_long", "delta_lat"),
@@ -60,8 +70,29 @@ RAW_TUNING_CLASSIFICATION = (
     Table("modeldata/hpc_data", "class"),
     Table("modeldata/credit_data", "Status"),
     Table("modeldata/mlc_churn", "churn"),
+    Table("ggplot2movies/movies", "Drama", "title"),
+    Table("AER/CreditCard", "card", "share expenditure"),
+    Table("AER/NMES1988", "health"),
+    Table("modeldata/attrition", "Attrition"),
+    Table("modeldata/taxi", "tip"),
+    Table("carData/BEPS", "vote"),
+    Table("Ecdat/Benefits", "ui"),
+    Table("modeldata/check_times", "Roxygen", "package"),
+    Table("DAAG/dengue", "NoYes"),
+    Table("Ecdat/Fishing", "mode", "price catch"),
+    Table("carData/MplsStops", "problem", "idNum", "date"),
+    Table(
+        "medicaldata/covid_testing",
+        "drive_thru_ind",
+        "subject_id fake_first_name fake_last_name",
+    ),
+    Table("DAAG/nassCDS", "airbag", "caseid abcat deploy"),
+    Table("survival/flchain", "death", "chapter futime"),
     Table("sklearn/digits"),  # with little noise
 )
+# Also used in tuning, and so never to be held out: dslabs/trump_tweets, plyr/baseball,
+# openintro/birds, openintro/nycflights, wooldridge/loanapp, crch/RainIbk and
+# mosaicData/BirthsCDC.
 RAW_HELD_OUT_REGRESSION = (
     Table("ISLR/Carseats", "Sales"),
     Table("modeldata/biomass", "HHV", "dataset sample"),

@@ -72,6 +72,7 @@ _FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
 _MAX_CYCLES, _MAX_ROWS_SEEN = 7, 2_800_000
 #: Beyond `_FEW_ROWS` it falls, so that an epoch decays the weights no further.
 _WEIGHT_DECAY = 0.05
+_MIN_BATCH, _MAX_BATCH = 4, 256
 #: The largest logit or logarithm that a member may predict.
 _MAX_LOG = 30.0
 
@@ -220,6 +221,7 @@ class BaseTabular(BaseORTEstimator):
         settings = EnsembleSettings(
             step,
             encoder,
+            self._batch_size(),
             float(self.learning_rate_init),
             _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
             self._loss_parameter(step.loss),
@@ -336,6 +338,11 @@ class BaseTabular(BaseORTEstimator):
             except ValueError as error:
                 raise ValueError(f"In X_val: {error}") from None
         return encoder, call._replace(data=data._replace(X=rows), validation=given)
+
+    def _batch_size(self) -> int:
+        # A classifier is at its best within a few epochs, which must have more steps.
+        n_steps = 16 if is_regressor(self) else 32
+        return int(np.clip(self._n_rows // n_steps, _MIN_BATCH, _MAX_BATCH))
 
     def _schedule(self) -> Schedule:
         if not isinstance(self.max_iter, str):

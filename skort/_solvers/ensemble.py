@@ -36,7 +36,6 @@ BLOCK_BYTES = COPY_BYTES
 #: Member `j` holds out fold ``j % N_FOLDS``, which has at most this many rows.
 N_FOLDS, _MAX_FOLD_ROWS = 10, 5_000
 _NO_FOLD, _EVERY_FOLD = -1, -2
-_MIN_BATCH, _MAX_BATCH, _MIN_STEPS = 4, 256, 16
 #: A series is dealt to the folds in this many stretches of time.
 _N_STRETCHES = 3 * N_FOLDS
 #: Another cycle follows one that has lowered the validation loss by this share.
@@ -54,6 +53,7 @@ class Schedule(NamedTuple):
 class EnsembleSettings(NamedTuple):
     step: MemberStep
     encoder: Encoder
+    batch_size: int
     rate: float
     weight_decay: float
     loss_parameter: float
@@ -194,7 +194,6 @@ class EnsembleSolver(EpochSolver[MemberRun]):
             if len(held_out) < len(rows):
                 self._validation = _Blocks(settings, data, np.sort(held_out))
 
-        self._batch_size = int(np.clip(len(rows) // _MIN_STEPS, _MIN_BATCH, _MAX_BATCH))
         self._compute = call.compute._replace(n_threads=1)
         form = Form(coded=data.y.ndim == 1, weighted=data.weight is not None)
         self.engine = compiled(step, form, *call.compute[:2])[0].engine
@@ -206,7 +205,7 @@ class EnsembleSolver(EpochSolver[MemberRun]):
                 settings.rate,
                 settings.weight_decay,
                 settings.loss_parameter,
-                self._batch_size,
+                settings.batch_size,
                 settings.schedule.n_epochs * n_rows,
             )
             self.runs.append(MemberRun(step.network, weights, seed, fold, n_rows, h))
@@ -259,8 +258,9 @@ class EnsembleSolver(EpochSolver[MemberRun]):
         return runs
 
     def _trainers(self, epoch: int) -> Iterator[Trainer]:
+        step, _, batch_size = self.settings[:3]
         for data in self._training([self._seed, epoch]):
-            yield Trainer(self.settings.step, data, self._batch_size, self._compute)
+            yield Trainer(step, data, batch_size, self._compute)
 
     def _validators(self) -> Iterator[Validator]:
         network, loss, _ = self.settings.step

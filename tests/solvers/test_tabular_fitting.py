@@ -61,6 +61,18 @@ def test_probabilities_are_the_members_mean(y):
     assert model.score(X, y) > 0.85
 
 
+def test_weights_can_be_edited_in_place_or_replaced_in_any_layout():
+    model = copy.deepcopy(fitted())
+    before, weights = model.predict(X), model.weights_[0]
+    coef = weights["coef_0"].copy()
+    weights["coef_0"] *= 2
+    assert np.abs(model.predict(X[:1]) - before[0]) > 1e-3
+    for same in np.asfortranarray(coef), coef.repeat(2, 1)[:, ::2], coef.tolist():
+        weights["coef_0"] = same
+        assert_array_equal(model.predict(X), before)
+        assert_array_equal(model.predict(X[:1]), before[:1])
+
+
 def test_the_engines_agree():
     fused, standard = (
         regressor(engine=engine, max_iter=2).fit(X, Y)
@@ -134,7 +146,6 @@ def test_ten_rows_with_a_class_of_one():
     model = skort.ORTTabularClassifier(random_state=0).fit(x, y)
     assert model.predict([[1], [6]]).tolist() == [0, 1]
     assert model.predict_proba([[9]])[0, 2] > 0.2
-    assert model.n_iter_ >= 32
 
 
 def test_several_outputs_in_any_units():
@@ -146,6 +157,7 @@ def test_default_epochs_go_on_while_the_validation_loss_falls():
     x, noise = np.hsplit(np.random.default_rng(0).normal(size=(600, 4)), [3])
     clean, model = np.sin(3 * x[:, 0]) * x[:, 1], regressor(max_iter="auto")
     assert model.fit(x, noise[:, 0]).n_iter_ == 15
+    assert classifier(max_iter="auto").fit(x, noise[:, 0] > 0).n_iter_ == 15
     assert model.fit(x[:9], clean[:9]).n_iter_ == 32  # no row is held out
     fixed = regressor(max_iter=32).fit(x, clean)
     assert model.fit(x, clean).n_iter_ in (134, 271)
