@@ -63,14 +63,14 @@ def test_probabilities_are_the_members_mean(y):
 
 def test_weights_can_be_edited_in_place_or_replaced_in_any_layout():
     model = copy.deepcopy(fitted())
-    before, weights = model.predict(X), model.weights_[0]
+    before, lone, weights = model.predict(X), model.predict(X[:1]), model.weights_[0]
     coef = weights["coef_0"].copy()
     weights["coef_0"] *= 2
-    assert np.abs(model.predict(X[:1]) - before[0]) > 1e-3
+    assert np.abs(model.predict(X[:1]) - lone) > 1e-3
     for same in np.asfortranarray(coef), coef.repeat(2, 1)[:, ::2], coef.tolist():
         weights["coef_0"] = same
         assert_array_equal(model.predict(X), before)
-        assert_array_equal(model.predict(X[:1]), before[:1])
+        assert_array_equal(model.predict(X[:1]), lone)
 
 
 def test_the_engines_agree():
