@@ -142,8 +142,10 @@ def release_pools() -> None:
 
 
 def _create(model: bytes, options: Any, providers: list[Any]) -> Any:
-    # That fusion only turns a product into a division, and can crash 1.19.2.
-    settings = {"enable_fallback": 0, "disabled_optimizers": ["DivMulFusion"]}
+    # The first only turns a product into a division, and can crash 1.19.2. The second
+    # rounds a float64 constant to float32, and so drops `+ 1e-100`.
+    faulty = ["DivMulFusion", "NoopElimination"]
+    settings = {"enable_fallback": 0, "disabled_optimizers": faulty}
     try:
         return ort.InferenceSession(model, options, providers, **settings)
     except Exception as error:
