@@ -27,6 +27,8 @@ SANITIZED = build/sanitized
 export ORT_DISABLE_TELEMETRY ?= 1
 # Every environment is an editable install, and uses the one library that make builds.
 export SKORT_BUILD_KERNELS = 0
+# Like pip, uv then trusts the certificates that the system does.
+export UV_SYSTEM_CERTS ?= true
 # pip compiles no module, so those that are imported should be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -115,7 +115,7 @@ class Trainer:
     def _n_weightless(self) -> float:
         """The most rows whose weights can sum to zero."""
         weight: Any = self.data.weight
-        return np.inf if weight.min() < 0 else len(weight) - np.count_nonzero(weight)
+        return np.inf if weight.min() < 0 else int((weight == 0).sum())
 
     def drop_zero_weight_batches(self, order: np.ndarray) -> np.ndarray:
         weight, size = self.data.weight, self._batch_size

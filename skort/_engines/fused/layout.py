@@ -152,17 +152,17 @@ class Layout:
         program = self._plan.program
         assert program.sparse is not None
         X = program.sparse.X
+        n_columns: Any = X.shape[1]
         return SparseBatch(
             Matrix(X.dtype, address(("rows", X))),
             Matrix(np.dtype(np.uint32), address(INDICES)),
-            passed(X.shape[1]),
+            passed(n_columns),
             self.entry_ranges(),
             current(Counter.POSITION),
             length(1 if program.one_row else ROWS, split),
             current(Counter.END),
             prefetches_entries=bool(program.state),
-            prefetches_weights=X.shape[1] * n_outputs * X.dtype.itemsize
-            > _CACHED_BYTES,
+            prefetches_weights=n_columns * n_outputs * X.dtype.itemsize > _CACHED_BYTES,
         )
 
     def entry_ranges(self) -> Matrix:
