@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,31 +45,33 @@ def check_X_y(
 ) -> tuple[Any, np.ndarray]:
     """Return `X` as `check_X` does, and a dense `y`, flat if it has one column."""
     rows, names = plain_table(X) if reset else (plain_rows(estimator, X), None)
-    is_plain = rows is not None and y is not None and has_finite_entries(rows)
-    target = plain_target(y, rows.shape[0]) if is_plain else None
-    if target is None:
-        X, y = rows if is_plain else readable(X, "X"), readable(y, "y")
-        refuse_times(X, "X")
-        if not is_classifier(estimator):
-            refuse_times(y, "y")
-        options = _options(X) | {"multi_output": multi_output}
-        if is_plain:
-            rows, target = validation.check_X_y(X, y, estimator=estimator, **options)
-        else:
-            rows, target = validate_table(estimator, X, y, reset=reset, **options)
-        rows, target = _numeric(estimator, rows), _flat(target)
-    if is_plain and reset:
+    if rows is None or y is None or not has_finite_entries(rows):
+        check = partial(validate_table, estimator, reset=reset)
+        return _checked_by(check, estimator, X, y, multi_output)
+    if reset:
         estimator.n_features_in_ = rows.shape[1]
         vars(estimator).pop("feature_names_in_", None)
-        if names:
-            estimator.feature_names_in_ = np.array(names, object)
-    return rows, target
+    if names:
+        estimator.feature_names_in_ = np.array(names, object)
+    if (target := plain_target(y, rows.shape[0])) is not None:
+        return rows, target
+    check = partial(validation.check_X_y, estimator=estimator)
+    return _checked_by(check, estimator, rows, y, multi_output)
 
 
-def _flat(y: Any) -> np.ndarray:
+def _checked_by(
+    check: Callable[..., Any], estimator: Any, X: Any, y: Any, multi_output: bool
+) -> tuple[Any, np.ndarray]:
+    X, y = readable(X, "X"), readable(y, "y")
+    refuse_times(X, "X")
+    if not is_classifier(estimator):
+        refuse_times(y, "y")
+    X, y = check(X, y, multi_output=multi_output, **_options(X))
     if sp.issparse(y):
         y = y.toarray()
-    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)
+    return _numeric(estimator, X), y
 
 
 def validate_table(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:

@@ -26,10 +26,8 @@ def importing() -> Iterator[None]:
         try:
             gc.disable()
             yield
-            if (
-                len(sys.modules) > n_modules
-                and gc.get_freeze_count() < _FROZEN_BY_PYTHON
-            ):
+            has_imported = len(sys.modules) > n_modules
+            if has_imported and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
                 gc.freeze()
                 gc.unfreeze()
         finally:
