@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from skort._runtime.memory import recycled
 from skort._runtime.threads import choose_threads, run_tasks
 from skort._solvers.linear_run import LinearState, Weights, all_norms, check_finite
 from skort._solvers.loop import FitCall
@@ -98,7 +99,7 @@ class Narrowing:
         """
         old, old_mean = self._start.latest.coef, self._start.weights.coef
         narrow = [state.latest, state.weights] if self._averages else [state.latest]
-        make = np.zeros if self._is_fresh else np.empty
+        make: Any = np.zeros if self._is_fresh else recycled
         coefs = [old if in_place else make(old.shape, old.dtype) for _ in narrow]
 
         def shrink(i: int, part: slice) -> Iterator[None]:

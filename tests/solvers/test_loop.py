@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -215,6 +216,41 @@ def test_a_wide_sparse_fit_steps_on_few_weights(calls):
     X, y = data("ORTSGDClassifier")
     make("ORTSGDClassifier").fit(X := widened(X, 1 << 20), y).partial_fit(X, y)
     assert max(state["coef"].size for state in calls) <= 4096
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize(
+    "hold", [lambda x: x, lambda x: x[1, ::2], np.ravel, memoryview, np.from_dlpack]
+)
+def test_a_wide_stream_leaves_earlier_weights_to_their_holder(hold, average):
+    X, y = data("ORTSGDClassifier")
+    model = make("ORTSGDClassifier", average=average, batch_size=1)
+    model.fit(X := widened(X), y)
+    held = []
+    for i in range(12):
+        model.partial_fit(X, y)
+        if i % 3 == 0:
+            held.append((hold(model.coef_), np.array(hold(model.coef_))))
+    for weights_then, expected in held:
+        assert_array_equal(weights_then, expected)
+
+
+def test_a_wide_stream_reuses_its_memory_and_frees_it_with_the_model():
+    X, y = data("ORTSGDClassifier")
+    model = make("ORTSGDClassifier").fit(X := widened(X, 1 << 20), y)
+    size = model.coef_.nbytes
+    tracemalloc.start()
+    try:
+        model.partial_fit(X, y).partial_fit(X, y)
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        model.partial_fit(X, y).partial_fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        del model
+        left = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert max(peak - before, left) < size / 2
 
 
 @pytest.mark.parametrize("index", [-1, 1 << 15])
