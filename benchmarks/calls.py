@@ -127,7 +127,7 @@ def other_calls() -> Iterator[Figure]:
 def one_hot() -> Iterator[Figure]:
     """An MLP's fit of 5,000 one-hot rows: its time on dense rows over sparse ones."""
     generator, model = np.random.default_rng(0), ORTMLPRegressor(max_iter=5)
-    for n_levels in (2, 4, 10, 50):
+    for n_levels in (2, 4, 6, 10, 50):
         codes = generator.integers(n_levels, size=(5000, 300 // n_levels))
         X, y = OneHotEncoder().fit_transform(codes), codes[:, 0]
         dense, sparse = alternate(*(partial(model.fit, x, y) for x in (X.toarray(), X)))

@@ -14,7 +14,7 @@ from skort._graph.network import Network
 #: The most that one call copies out of `X`, unless a single batch is larger.
 CHUNK_BYTES = 4 << 20
 #: By engine: denser matrices are multiplied faster once made dense, a chunk at a time.
-_SPARSE_DENSITY = {"fused": 0.3, "standard": 0.02}
+_SPARSE_DENSITY = {"fused": 0.2, "standard": 0.02}
 
 
 def cast(array: np.ndarray, dtype: np.dtype, name: str = "X") -> np.ndarray:

@@ -262,7 +262,9 @@ def sparse_data(task, density, n_features):
 
 
 @pytest.mark.parametrize("solver", ["adam", "nesterov", "lbfgs"])
-@pytest.mark.parametrize(("density", "n_features"), [(0.004, 3000), (0.3, 40)])
+@pytest.mark.parametrize(
+    ("density", "n_features"), [(0.004, 3000), (0.15, 40), (0.3, 40)]
+)
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_sparse_input(task, density, n_features, solver):
     X, y = sparse_data(task, density, n_features)

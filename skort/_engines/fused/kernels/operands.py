@@ -23,6 +23,8 @@ from skort._engines.fused.kernels.code import (
 LINE = 64
 #: Shuffled rows come from memory, so each is asked for this many rows ahead.
 ROWS_AHEAD = 12
+#: The vectors of a group: enough sums at once that none waits for its last term.
+_GROUP = 4
 _INT32 = np.dtype(np.int32)
 
 
@@ -56,7 +58,9 @@ class Width(NamedTuple):
     lanes: int
     is_one_vector: bool
 
-    def vectors(self, code: Code, exact: bool = False) -> Iterator[Vector]:
+    def vectors(
+        self, code: Code, exact: bool = False, first: Index = 0
+    ) -> Iterator[Vector]:
         """Loop over the row. If `exact`, the last vector says how many it has."""
         last: Any = 0
         exact = exact and self.lanes > 1
@@ -64,10 +68,20 @@ class Width(NamedTuple):
             if exact:
                 last_entry = where(self.columns > 0, self.columns - 1, 0)
                 last = last_entry & ~(self.lanes - 1)  # rounded down to whole vectors
-            with code.loop(0, last if exact else self.columns, self.lanes) as start:
+            with code.loop(first, last if exact else self.columns, self.lanes) as start:
                 yield Vector(start, self.lanes)
         if exact or self.is_one_vector:
             yield Vector(last, self.lanes, self.columns - last if exact else None)
+
+    def groups(self, code: Code, exact: bool = False) -> Iterator[list[Vector]]:
+        """Loop over the row, several vectors at a time while it has them."""
+        size, end = _GROUP * self.lanes, 0
+        if not self.is_one_vector:
+            end = self.columns & ~(size - 1)
+            with code.loop(0, end, size) as j:
+                yield [Vector(j + k, self.lanes) for k in range(0, size, self.lanes)]
+        for at in self.vectors(code, exact, end):
+            yield [at]
 
 
 class Matrix(NamedTuple):

@@ -70,11 +70,15 @@ def sparse_product(
 ) -> None:
     with code.loop(0, batch.n_rows) as i:
         batch.prefetch(code, i, weights)
-        for at in width.vectors(code, exact=not weights.is_padded):
-            total = code.variable(code.constant(0, batch.values.dtype, at.lanes))
+        for group in width.groups(code, exact=not weights.is_padded):
+            zero = code.constant(0, batch.values.dtype, width.lanes)
+            totals = [code.variable(zero) for _ in group]
             with batch.entries(code, i) as (value, column):
-                total += value * weights.row(column).load(at).astype(value.dtype)
-            out.row(i).store(total.value, at)
+                row = weights.row(column)
+                for at, total in zip(group, totals):
+                    total += value * row.load(at).astype(value.dtype)
+            for at, total in zip(group, totals):
+                out.row(i).store(total.value, at)
 
 
 def sparse_add(
@@ -85,10 +89,13 @@ def sparse_add(
         factor = factors.row(i)
         # With a margin loss, most rows move nothing.
         moves = width.lanes > 1 or factor.load() != 0
-        with code.when(moves), batch.entries(code, i) as (value, column):
-            row = out.row(column)
-            for at in width.vectors(code):
-                row.store(row.load(at) + value * factor.load(at).astype(out.dtype), at)
+        with code.when(moves):
+            for group in width.groups(code):
+                parts = [factor.load(at).astype(out.dtype) for at in group]
+                with batch.entries(code, i) as (value, column):
+                    row = out.row(column)
+                    for at, part in zip(group, parts):
+                        row.store(row.load(at) + value * part, at)
 
 
 def sparse_values(code: Code, batch: SparseBatch, out: Matrix) -> None:
