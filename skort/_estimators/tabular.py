@@ -70,8 +70,6 @@ from skort._steps.member_step import MemberStep
 _FEW_ROWS, _EPOCHS, _MIN_EPOCHS = 10_000, 32, 4
 #: The most cycles of the rate. Those after the fourth must end within `_MAX_ROWS_SEEN`.
 _MAX_CYCLES, _MAX_ROWS_SEEN = 7, 2_800_000
-#: Beyond `_FEW_ROWS` it falls, so that an epoch decays the weights no further.
-_WEIGHT_DECAY = 0.05
 _MIN_BATCH, _MAX_BATCH = 4, 256
 #: The largest logit or logarithm that a member may predict.
 _MAX_LOG = 30.0
@@ -223,7 +221,7 @@ class BaseTabular(BaseORTEstimator):
             encoder,
             self._batch_size(),
             float(self.learning_rate_init),
-            _WEIGHT_DECAY * min(_FEW_ROWS / self._n_rows, 1),
+            self._weight_decay(),
             self._loss_parameter(step.loss),
             schedule,
             self.n_jobs,
@@ -343,6 +341,12 @@ class BaseTabular(BaseORTEstimator):
         # A classifier is at its best within a few epochs, which must have more steps.
         n_steps = 16 if is_regressor(self) else 32
         return int(np.clip(self._n_rows // n_steps, _MIN_BATCH, _MAX_BATCH))
+
+    def _weight_decay(self) -> float:
+        # More would blur a target with little noise. Labels are seldom that exact.
+        decay = 0.015 if is_regressor(self) else 0.05
+        # With more rows, an epoch must decay the weights no further.
+        return decay * min(_FEW_ROWS / self._n_rows, 1)
 
     def _schedule(self) -> Schedule:
         if not isinstance(self.max_iter, str):
