@@ -344,7 +344,7 @@ class BaseTabular(BaseORTEstimator):
 
     def _weight_decay(self) -> float:
         # More would blur a target with little noise. Labels are seldom that exact.
-        decay = 0.015 if is_regressor(self) else 0.05
+        decay = 0.025 if is_regressor(self) else 0.05
         # With more rows, an epoch must decay the weights no further.
         return decay * min(_FEW_ROWS / self._n_rows, 1)
 

@@ -181,7 +181,7 @@ def test_an_epoch_decays_the_weights_no_further_on_a_large_table():
         model = regressor(max_iter=1, n_estimators=1, loss=lambda y, raw: 0 * raw)
         fits = (
             model.set_params(learning_rate_init=rate).fit(x, x[:, 0]).weights_[0]
-            for rate in (4.0, 1e-12)
+            for rate in (2.0, 1e-12)
         )
         after, before = (np.linalg.norm(list(w.values())[1]) for w in fits)
         return after / before
