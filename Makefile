@@ -132,7 +132,7 @@ bench: .venv/extra-bench $(LIBRARY)
 
 bench-peers: .venv-peers/ready .venv-published/ready $(LIBRARY)
 	.venv-peers/bin/python -m benchmarks.peers
-	.venv-peers/bin/python -m benchmarks.tabular realmlp
+	.venv-peers/bin/python -m benchmarks.tabular realmlp realmlp-further
 	.venv-published/bin/python -m benchmarks.fine_tuning
 
 clean:

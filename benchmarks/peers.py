@@ -154,7 +154,7 @@ LIBRARIES: dict[str, Callable[..., Predict]] = {
 }
 
 
-def peak_flops(size: int = 2048) -> float:
+def numpy_flops(size: int = 2048) -> float:
     matrix = np.ones((size, size), np.float32)
     (times,) = alternate(lambda: matrix @ matrix, rounds=10)
     return 2 * size**3 / min(times)
@@ -166,7 +166,7 @@ def product_flops(w: Workload) -> float:
     return 2 * (3 * sum(sizes) - sizes[0]) * w.n_rows * w.epochs
 
 
-def _rows(libraries: list[str], peak: float) -> Iterator[list[str]]:
+def _rows(libraries: list[str], flops: float) -> Iterator[list[str]]:
     for name, w in WORKLOADS.items():
         X, y, X_test, y_test = w.data()
         fits = [partial(LIBRARIES[library], w, X, y) for library in libraries]
@@ -175,22 +175,22 @@ def _rows(libraries: list[str], peak: float) -> Iterator[list[str]]:
             f"{ratio(times[0], own):.2f} ({r2_score(y_test, fit()(X_test)):.2f})"
             for fit, own in zip(fits, times)
         ]
-        yield [name, *cells, f"{product_flops(w) / median(times[1]) / peak:.0%}"]
+        yield [name, *cells, f"{product_flops(w) / median(times[1]) / flops:.0%}"]
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    peak, is_held = peak_flops(), "SKORT_ISA" in os.environ
+    flops, is_held = numpy_flops(), "SKORT_ISA" in os.environ
     libraries = (
         ["scikit-learn", "skort", "JAX, compiled"] if is_held else list(LIBRARIES)
     )
     print(
         f"torch {torch.__version__}, skorch {skorch.__version__}, jax {jax.__version__}"
     )
-    print(f"A large float32 matrix product reaches {peak / 1e9:.0f} GFLOP/s.")
+    print(f"numpy multiplies large float32 matrices at {flops / 1e9:.0f} GFLOP/s.")
     title = "Speed-up over scikit-learn (and test R²)" + is_held * ", on AVX2"
     print_table(
-        title, ["", *libraries, "skort's share of the peak"], _rows(libraries, peak)
+        title, ["", *libraries, "skort's FLOP/s over numpy's"], _rows(libraries, flops)
     )
     if not is_held and platform.machine() == "x86_64":
         subprocess.run(

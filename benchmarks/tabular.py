@@ -1,7 +1,7 @@
 """Compare the tabular estimators with gradient boosting on raw tables.
 
 Run `python -m benchmarks.tabular`. It needs the `bench` extra, and prints Markdown.
-The section `realmlp` also needs pytabkit, which `make bench-peers` installs.
+RealMLP's sections also need pytabkit, which `make bench-peers` installs.
 Every library has its default settings and one thread. Seconds are processor time.
 """
 
@@ -204,6 +204,7 @@ SECTIONS = {
     "held-out": partial(accuracy, HELD_OUT, ["boosting", "CatBoost"]),
     "further": partial(accuracy, FURTHER, ["boosting", "CatBoost"]),
     "realmlp": partial(accuracy, HELD_OUT, ["RealMLP"]),
+    "realmlp-further": partial(accuracy, FURTHER, ["RealMLP"]),
     "large": large,
     "scaling": scaling,
     "tuning": partial(accuracy, TUNING, ["boosting", "CatBoost"]),
